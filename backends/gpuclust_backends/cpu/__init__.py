@@ -1,0 +1,1 @@
+"""The NumPy backend: serial Numba kernels run over row blocks in a thread pool."""

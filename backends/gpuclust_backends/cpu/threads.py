@@ -1,0 +1,45 @@
+"""Running serial kernels over blocks of work.
+
+Numba's own threading layers either kill a forked child or abort under two calling threads.
+A pool that lives for one call does neither.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """The usable cores, or NUMBA_NUM_THREADS, which joblib sets in its workers."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def map_blocks(
+    work: Callable[[int, int], Result],
+    size: int,
+    block: int,
+    on_result: Callable[[Result], object] | None = None,
+) -> list[Result]:
+    """Call `work(start, stop)` on each block of `range(size)`; return the results in order.
+
+    The blocks do not depend on the thread count, so neither do the results.
+    `on_result` runs in the calling thread.
+    """
+    starts = range(0, size, block)
+    threads = min(thread_count(), len(starts))
+    pool = ThreadPoolExecutor(max(threads, 1))
+    run = pool.map if threads > 1 else map
+    results = []
+    try:
+        for result in run(lambda start: work(start, min(start + block, size)), starts):
+            results.append(result)
+            if on_result is not None:
+                on_result(result)
+    finally:
+        # Ctrl-C should not wait for the blocks that have not started.
+        pool.shutdown(cancel_futures=True)
+    return results

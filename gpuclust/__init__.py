@@ -1,0 +1,1 @@
+"""Fast clustering for large data."""
