@@ -1,0 +1,80 @@
+"""Exact nearest neighbours in few dimensions."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuclust_backends.cpu.kdtree_build import Cells, bound_cells, kd_sort
+from gpuclust_backends.cpu.kdtree_search import Workspace, search
+from gpuclust_backends.cpu.threads import map_blocks
+from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
+
+_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class KDTree:
+    """A `NeighborIndex` whose results are exact. Ties go to the lower row of `points`."""
+
+    points: HostArray
+    order: HostArray
+    cells: Cells
+
+    @classmethod
+    def build(cls, points: HostArray) -> Self:
+        """Index (n, d) finite float32 or float64 points, none beyond 1e15."""
+        points, order = kd_sort(points)
+        return cls(points, order, bound_cells(points, points.dtype))
+
+    def graph(
+        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
+    ) -> Neighbors:
+        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
+        rows = np.arange(len(self.points))
+        neighbors = self._search(self.points, rows, k, dtype, progress)
+        _put_self_first(neighbors.indices, rows)
+        return neighbors
+
+    def query(
+        self,
+        queries: HostArray,
+        k: int,
+        dtype: DTypeLike = np.float32,
+        progress: Progress = no_progress,
+    ) -> Neighbors:
+        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
+        if queries.shape[1:] != self.points.shape[1:]:
+            raise ValueError(
+                f"Queries must have shape (q, {self.points.shape[1]}), not {queries.shape}."
+            )
+        return self._search(*kd_sort(queries), k, dtype, progress)
+
+    def _search(
+        self, queries: HostArray, targets: HostArray, k: int, dtype: DTypeLike, progress: Progress
+    ) -> Neighbors:
+        if not 1 <= k <= len(self.points):
+            raise ValueError(f"k must be from 1 to the {len(self.points)} points, not {k}.")
+        precision = np.promote_types(self.points.dtype, dtype)
+        is_wider = precision != self.points.dtype
+        cells = bound_cells(self.points, precision) if is_wider else self.cells
+        distances = np.empty((len(queries), k), dtype)
+        indices = np.empty((len(queries), k), np.int32)
+
+        def search_block(start: int, stop: int) -> int:
+            block = queries[start:stop].astype(precision)
+            work = Workspace.allocate(k, dtype)
+            search(cells, block, targets[start:stop], work, distances, indices)
+            return stop - start
+
+        map_blocks(search_block, len(queries), _BLOCK_ROWS, progress)
+        return Neighbors(distances, indices)
+
+
+def _put_self_first(indices: HostArray, rows: HostArray) -> None:
+    """Where a copy of a point came first, swap them, or replace it if the point was left out."""
+    displaced = np.flatnonzero(indices[:, 0] != rows)
+    own_columns = (indices[displaced] == displaced[:, None]).argmax(axis=1)
+    indices[displaced, own_columns] = indices[displaced, 0]
+    indices[displaced, 0] = displaced
