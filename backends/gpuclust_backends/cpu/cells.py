@@ -1,0 +1,90 @@
+"""Exact and approximate nearest neighbours in many dimensions."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuclust_backends.cpu.cell_partition import partition
+from gpuclust_backends.cpu.cell_scan import Cells
+from gpuclust_backends.cpu.cell_search import Sweep, nearest_centre, search
+from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
+
+#: Points that an approximate search compares each query with, whatever the size of the index.
+BUDGET = 6144
+_BUDGET_PER_NEIGHBOR = 64
+#: An exact search probes only to get a tight bound before it sweeps the other cells.
+_EXACT_BUDGET = 2048
+_FEW_QUERIES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class CellIndex:
+    """A `NeighborIndex` that groups the points into k-means cells.
+
+    Each query probes the cells whose centres are nearest to it. An exact search goes on to every
+    other cell that could hold a nearer point. Either way, distances are measured directly.
+    """
+
+    levels: tuple[Cells, ...]
+    order: HostArray
+    exact: bool
+
+    @classmethod
+    def build(cls, points: HostArray, exact: bool, rng: np.random.Generator) -> Self:
+        """Index a copy of the (n, d) float32 or float64 points."""
+        # The cells decide the order and break ties, which no seed should change in an exact search.
+        levels, order = partition(points, np.random.default_rng(0) if exact else rng)
+        return cls(tuple(levels), order, exact)
+
+    @property
+    def points(self) -> HostArray:
+        """The (n, d) points, cell after cell."""
+        return self.levels[-1].points
+
+    def graph(
+        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
+    ) -> Neighbors:
+        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
+        found = self._search(self.points, k, dtype, progress)
+        _put_self_first(found.indices)
+        return found
+
+    def query(
+        self,
+        queries: HostArray,
+        k: int,
+        dtype: DTypeLike = np.float32,
+        progress: Progress = no_progress,
+    ) -> Neighbors:
+        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
+        # The kernels check no bounds.
+        if queries.shape[1:] != self.points.shape[1:]:
+            raise ValueError(f"Expected {self.points.shape[1]} columns, got shape {queries.shape}.")
+        order = None
+        if len(self.levels) > 1 and len(queries) > _FEW_QUERIES:
+            order = np.argsort(nearest_centre(self.levels[:-1], queries).indices[:, 0])
+        return self._search(queries, k, dtype, progress, order)
+
+    def _search(
+        self,
+        queries: HostArray,
+        k: int,
+        dtype: DTypeLike,
+        progress: Progress,
+        order: HostArray | None = None,
+    ) -> Neighbors:
+        if not 1 <= k <= len(self.points):
+            raise ValueError(f"k must be between 1 and {len(self.points)}, got {k}.")
+        budget = _EXACT_BUDGET if self.exact else max(BUDGET, _BUDGET_PER_NEIGHBOR * k)
+        sweep: Sweep = "all" if self.exact else "unfilled"
+        return search(self.levels, queries, k, budget, sweep, dtype, progress, order)
+
+
+def _put_self_first(indices: HostArray) -> None:
+    """Swap each point with the repeat of it, if any, that was found before it."""
+    rows = np.flatnonzero(indices[:, 0] != np.arange(len(indices)))
+    columns = (indices[rows] == rows[:, None]).argmax(axis=1)
+    indices[rows, columns] = indices[rows, 0]
+    indices[rows, 0] = rows
