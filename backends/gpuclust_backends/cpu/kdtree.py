@@ -11,12 +11,20 @@ from gpuclust_backends.cpu.kdtree_search import Workspace, search
 from gpuclust_backends.cpu.threads import map_blocks
 from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
 
-_BLOCK_ROWS = 8192
+# Small inputs need small blocks to share out evenly. Large ones gain from large blocks, because
+# threads then seldom fault on the same fresh page of the result.
+_MIN_BLOCK_ROWS = 1 << 10
+_MAX_BLOCK_ROWS = 1 << 15
+_BLOCK_COUNT = 32
 
 
 @dataclass(frozen=True, eq=False)
 class KDTree:
-    """A `NeighborIndex` whose results are exact. Ties go to the lower row of `points`."""
+    """A `NeighborIndex` whose results are exact. Ties go to the lower row of `points`.
+
+    Points are compared by squared distance in the dtype asked for. In float32, distances below
+    about 1e-19 lose precision.
+    """
 
     points: HostArray
     order: HostArray
@@ -56,6 +64,7 @@ class KDTree:
     ) -> Neighbors:
         if not 1 <= k <= len(self.points):
             raise ValueError(f"k must be from 1 to the {len(self.points)} points, not {k}.")
+        # float32 points are laid out again, on each call, for a float64 result.
         precision = np.promote_types(self.points.dtype, dtype)
         is_wider = precision != self.points.dtype
         cells = bound_cells(self.points, precision) if is_wider else self.cells
@@ -68,7 +77,8 @@ class KDTree:
             search(cells, block, targets[start:stop], work, distances, indices)
             return stop - start
 
-        map_blocks(search_block, len(queries), _BLOCK_ROWS, progress)
+        block_rows = min(max(len(queries) // _BLOCK_COUNT, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
+        map_blocks(search_block, len(queries), block_rows, progress)
         return Neighbors(distances, indices)
 
 

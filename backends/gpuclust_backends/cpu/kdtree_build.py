@@ -10,19 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.lanes import LANES
+from gpuclust_backends.cpu.lanes import LANES, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_blocks
-from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
 #: A cell of this many rows stays in cache while one thread splits it all the way down.
 _CACHED_ROWS = 1 << 14
 _AXIS_SAMPLE = 64
 _CACHE_LINE = 64
-
-# These kernels allocate nothing, so they can do without reference counts.
-_entry = kernel(_nrt=False, no_cfunc_wrapper=True)
-_helper = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 
 class Cells(NamedTuple):
@@ -39,7 +34,7 @@ def kd_sort(points: HostArray) -> tuple[HostArray, HostArray]:
     order = np.arange(len(points))
 
     def split(span: int, final_span: int, start: int, stop: int) -> None:
-        keys = np.empty((3, stop - start), points.dtype)
+        keys = np.empty((3, stop - start), points.dtype)  # two rows to select in, one to keep
         strays = np.empty((2, span // 2 + 1), np.uint32)
         _split_cells(points[start:stop], order[start:stop], span, final_span, keys, strays)
 
@@ -77,14 +72,14 @@ def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-@_entry
+@entry_kernel
 def _transpose_leaves(points: HostArray, leaves: HostArray) -> None:
     for row in range(len(points)):
         for axis in range(points.shape[1]):
             leaves[row // LANES, axis, row % LANES] = points[row, axis]
 
 
-@_entry
+@entry_kernel
 def _enclose(children: HostArray, parents: HostArray) -> None:
     for child in range(len(children)):
         for axis in range(children.shape[1]):
@@ -97,7 +92,7 @@ def _enclose(children: HostArray, parents: HostArray) -> None:
             parents[child // LANES, axis, 1, child % LANES] = upper
 
 
-@_entry
+@entry_kernel
 def _split_cells(
     points: HostArray,
     order: HostArray,
@@ -117,23 +112,24 @@ def _split_cells(
                 column[row] = keys[0, row] = cell[row, axis]
             cut = _select(keys, len(cell), half)
             for pair in range(_pair_strays(column, half, len(cell), cut, strays)):
-                left, right = start + strays[0, pair], start + strays[1, pair]
-                order[left], order[right] = order[right], order[left]
-                for axis in range(points.shape[1]):
-                    points[left, axis], points[right, axis] = (
-                        points[right, axis],
-                        points[left, axis],
-                    )
+                _swap_rows(cell, order[start:], strays[0, pair], strays[1, pair])
         span = half
 
 
-@_helper
+@inner_kernel
+def _swap_rows(points: HostArray, order: HostArray, a: int, b: int) -> None:
+    order[a], order[b] = order[b], order[a]
+    for axis in range(points.shape[1]):
+        points[a, axis], points[b, axis] = points[b, axis], points[a, axis]
+
+
+@inner_kernel
 def _scatter(draw: int, size: int) -> int:
     """A place in `range(size)`. Golden-ratio steps do not fall in with sorted or periodic rows."""
     return ((draw * 0x9E3779B9 & 0xFFFFFFFF) * size) >> 32
 
 
-@_helper
+@inner_kernel
 def _widest_axis(cell: HostArray) -> int:
     """The axis of greatest variance, judged from a sample in a large cell."""
     size = len(cell)
@@ -152,35 +148,40 @@ def _widest_axis(cell: HostArray) -> int:
     return widest
 
 
-@_helper
+@inner_kernel
 def _select(keys: HostArray, size: int, rank: int) -> float:
     """`sorted(keys[0, :size])[rank]`, by a quickselect with no branch on a key.
 
     Each pass deals the keys below and above the pivot into `keys[0]` and `keys[1]`.
     """
-    side = draw = np.intp(0)
+    side = draw = 0
     while True:
-        a = keys[side, _scatter(draw + 1, size)]
-        b = keys[side, _scatter(draw + 2, size)]
-        c = keys[side, _scatter(draw + 3, size)]
-        pivot: float = b if (a < b) == (b < c) else c if (a < c) == (c < b) else a
+        pivot = _draw_pivot(keys[side, :size], draw)
         draw += 3
-        below = above = np.uintp(0)
+        below = above = 0
         for place in range(size):
             key = keys[side, place]
-            keys[0, below] = keys[1, above] = key
-            below += np.uintp(key < pivot)
-            above += np.uintp(key > pivot)
-        not_above = size - int(np.intp(above))
-        if rank < np.intp(below):
-            side, size = np.intp(0), int(np.intp(below))
-        elif rank >= not_above:
-            side, size, rank = np.intp(1), size - not_above, rank - not_above
+            keys[0, np.uintp(below)] = keys[1, np.uintp(above)] = key
+            below += key < pivot
+            above += key > pivot
+        if rank < below:
+            side, size = 0, below
+        elif rank >= size - above:
+            side, size, rank = 1, above, rank - (size - above)
         else:
             return pivot
 
 
-@_helper
+@inner_kernel
+def _draw_pivot(keys: HostArray, draw: int) -> float:
+    """The median of three."""
+    a: float = keys[_scatter(draw + 1, len(keys))]
+    b: float = keys[_scatter(draw + 2, len(keys))]
+    c: float = keys[_scatter(draw + 3, len(keys))]
+    return b if (a < b) == (b < c) else c if (a < c) == (c < b) else a
+
+
+@inner_kernel
 def _pair_strays(column: HostArray, half: int, size: int, cut: float, strays: HostArray) -> int:
     """List the rows of each half that belong in the other, and return how many pairs there are."""
     left = right = 0
@@ -194,6 +195,6 @@ def _pair_strays(column: HostArray, half: int, size: int, cut: float, strays: Ho
     side, count, pairs, row = (0, left, right, 0) if left < right else (1, right, left, half)
     while count < pairs:
         strays[side, count] = row
-        count += column[row] == cut
+        count += not (column[row] < cut or column[row] > cut)  # as `_select` counts them
         row += 1
     return pairs

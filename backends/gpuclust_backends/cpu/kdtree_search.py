@@ -1,62 +1,70 @@
 """Searching a k-d tree, 16 boxes or 16 points at a time.
 
 A query gathers every point within a radius guessed from the query before it, and sorts them once.
-If too many turn up, the radius shrinks on the way; if too few, the query starts again with no
-limit. The guess changes only the time taken: the result is always the first k points in order of
-(squared distance, row).
+If too many turn up, the radius shrinks on the way; if too few, the query starts again with a wider
+one. The guess changes only the time taken: the result is always the first k points in order of
+(key, row), where a key is a squared distance.
 
 Gaps are taken and squared in the dtype of the cells, and only their sum is rounded to the dtype of
 the result. So near points keep their precision however far from the origin they lie.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lanes
 from gpuclust_backends.cpu.kdtree_build import Cells
-from gpuclust_backends.cpu.lanes import LANES
-from gpuclust_backends.jit import kernel
+from gpuclust_backends.cpu.lanes import LANES, entry_kernel, inner_kernel
 from gpuclust_backends.protocol import HostArray
 
 _LEVEL_BITS = LANES.bit_length() - 1
-_MAX_LEVELS = 8
+_MAX_LEVELS = 8  # enough for int32 rows
 _NO_ROW = np.iinfo(np.int32).max
 
-# These kernels allocate nothing, so they can do without reference counts.
-_entry = kernel(_nrt=False, no_cfunc_wrapper=True)
-_helper = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+# The guess is the last query's k-th key plus a margin. The best margin depends on k and on the
+# data's own dimension, so it adapts, and settles where about one guess in ten falls short.
+_FIRST_MARGIN = 0.25
+_MIN_MARGIN = 0.001
+_MAX_MARGIN = 16.0
+_MARGIN_GROWTH = 1.2
+_MARGIN_DECAY = 0.98
+
+
+class Entries(NamedTuple):
+    """A list of points or of cells. A cell's id is its first row plus its level."""
+
+    keys: HostArray
+    ids: HostArray
+
+    @classmethod
+    def allocate(cls, size: int, dtype: DTypeLike) -> "Entries":
+        return cls(np.zeros(size, dtype), np.zeros(size, np.int32))
 
 
 class Workspace(NamedTuple):
-    """One thread's scratch. A key is a squared distance."""
+    """One thread's scratch."""
 
-    keys: HostArray  # of the points gathered so far
-    rows: HostArray
+    pending: Entries  # a stack of the cells still to visit
+    found: Entries
+    ranked: Entries  # `found`, sorted
     ranks: HostArray
-    sorted_keys: HostArray
-    sorted_rows: HostArray
-    cell_keys: HostArray  # a stack of the cells still to visit
-    cell_ids: HostArray  # a cell's first row, a multiple of LANES, plus its level
 
     @classmethod
     def allocate(cls, k: int, dtype: DTypeLike) -> "Workspace":
-        found = 2 * k + 6 * LANES
-        pending = _MAX_LEVELS * LANES
+        # 2 k points, the leaf that overflows them, and the rest of the last vector.
+        size = 2 * k + 3 * LANES
         return cls(
-            keys=np.zeros(found, dtype),
-            rows=np.empty(found, np.int32),
-            ranks=np.empty(found, np.int32),
-            sorted_keys=np.zeros(found, dtype),
-            sorted_rows=np.zeros(found, np.int32),
-            cell_keys=np.empty(pending, dtype),
-            cell_ids=np.empty(pending, np.int32),
+            pending=Entries.allocate(_MAX_LEVELS * LANES, dtype),
+            found=Entries.allocate(size, dtype),
+            ranked=Entries.allocate(size, dtype),
+            ranks=np.empty(size, np.int32),
         )
 
 
-@_entry
+@entry_kernel
 def search(
     cells: Cells,
     queries: HostArray,
@@ -67,114 +75,158 @@ def search(
 ) -> None:
     """Write each query's neighbours to its target row. Fastest with queries in k-d order."""
     k = distances.shape[1]
-    guess, slack = math.inf, 1.25
+    kth_key, margin = math.inf, _FIRST_MARGIN
     for row in range(len(queries)):
-        for limit in (guess, math.inf):
+        guess = kth_key * (1 + margin)
+        for limit in (guess, guess * (1 + margin), math.inf):
             count = _gather(cells, queries[row], k, limit, work)
             if count >= k:
                 break
-            slack = 1 + (slack - 1) * 1.2 + 0.001
-        slack = 1 + (slack - 1) * 0.99
+            margin = margin * _MARGIN_GROWTH if margin < _MAX_MARGIN else margin
+        margin = margin * _MARGIN_DECAY if margin > _MIN_MARGIN else margin
         _sort(work, count)
-        guess = work.sorted_keys[k - 1] * slack
+        kth_key = work.ranked.keys[k - 1]
         target = targets[row]
         for column in range(k):
-            distances[target, column] = math.sqrt(work.sorted_keys[column])
+            distances[target, column] = math.sqrt(work.ranked.keys[column])
         for column in range(k):
-            indices[target, column] = work.sorted_rows[column]
+            indices[target, column] = work.ranked.ids[column]
 
 
-@_helper
+@inner_kernel
 def _gather(cells: Cells, query: HostArray, k: int, guess: float, work: Workspace) -> int:
-    """Gather the k nearest points within the guess, and perhaps others; return how many."""
-    keys, rows, cell_keys, cell_ids = work.keys, work.rows, work.cell_keys, work.cell_ids
-    limit, last_row = keys.dtype.type(guess), _NO_ROW
-    full = 2 * k
-    cell_keys[0], cell_ids[0] = 0, len(cells.level_starts)
-    pending, count = 1, 0
-    while pending:
-        pending -= 1
-        key, cell = cell_keys[np.uintp(pending)], cell_ids[np.uintp(pending)]
-        level = cell % LANES
-        first = cell - level
-        # Without the test on rows, every copy of a repeated point would visit all the others.
-        if key > limit or (key == limit and first > last_row):
+    """Find the k nearest points within the guess, and perhaps others; return how many."""
+    pending, found = work.pending, work.found
+    limit, last_row = found.keys.dtype.type(guess), _NO_ROW
+    pending.keys[0], pending.ids[0] = 0, len(cells.level_starts)
+    height, count = 1, 0
+    while height:
+        height -= 1
+        key, cell = _entry(pending, height)
+        if _is_beyond(key, cell, limit, last_row):
             continue
-        if level:
-            shift = level * _LEVEL_BITS
-            node = cells.level_starts[level - 1] + (first >> (shift + _LEVEL_BITS))
-            bounds = _box_keys(cells.boxes, node, query)
-            base = pending
-            pending = lanes.append_within(
-                cell_keys, cell_ids, base, bounds, limit, cell - 1, 1 << shift
-            )
-            if level > 1 or limit == math.inf:
-                _nearest_on_top(cell_keys, cell_ids, base, pending)
-            continue
-        found = _leaf_keys(cells.leaves, first >> _LEVEL_BITS, query)
-        count = lanes.append_within(keys, rows, count, found, limit, first, 1)
-        if count > full:
-            _sort(work, count)
-            for place in range(k):
-                keys[place], rows[place] = work.sorted_keys[place], work.sorted_rows[place]
-            count, limit, last_row = k, keys[k - 1], rows[k - 1]
+        base, level = height, cell % LANES
+        height = _push_children(cells, cell, query, limit, pending, base)
+        # Once there is a limit, putting leaves in order costs more than it saves.
+        if level > 1 or limit == math.inf:
+            _put_nearest_on_top(pending, base, height)
+        while level == 1 and height > base:
+            height -= 1
+            key, leaf = _entry(pending, height)
+            if _is_beyond(key, leaf, limit, last_row):
+                continue
+            keys = _leaf_keys(cells.leaves, leaf // LANES, query)
+            count = lanes.append_within(found.keys, found.ids, count, keys, limit, leaf, 1)
+            if count > 2 * k:
+                limit, last_row = _keep_nearest(work, count, k)
+                count = k
     return count
 
 
-@_helper
-def _box_keys(boxes: HostArray, node: int, query: HostArray) -> object:
-    total = lanes.zeros(boxes)
+@inner_kernel
+def _entry(entries: Entries, place: int) -> tuple[float, int]:
+    # An unsigned index spares Numba's test for a negative one.
+    return entries.keys[np.uintp(place)], entries.ids[np.uintp(place)]
+
+
+@inner_kernel
+def _is_beyond(key: float, cell: int, limit: float, last_row: int) -> bool:
+    """Without the test on rows, every copy of a repeated point would visit all the others."""
+    return key > limit or (key == limit and cell - cell % LANES > last_row)
+
+
+@inner_kernel
+def _push_children(
+    cells: Cells, cell: int, query: HostArray, limit: float, pending: Entries, height: int
+) -> int:
+    """Stack the children whose boxes come within the limit, and return the new height.
+
+    A box's key takes the same steps as a point's, so rounding never lifts it above one inside.
+    """
+    level = cell % LANES
+    child_bits = level * _LEVEL_BITS
+    node = cells.level_starts[level - 1] + (cell >> (child_bits + _LEVEL_BITS))
+    keys = lanes.zeros(cells.boxes)
     for axis in range(len(query)):
         offset = (node * len(query) + axis) * 2 * LANES
-        lower, upper = lanes.load(boxes, offset), lanes.load(boxes, offset + LANES)
-        total = lanes.add_squared_gap(total, lanes.clip(query[axis], lower, upper), query[axis])
-    return total
+        lower, upper = lanes.load(cells.boxes, offset), lanes.load(cells.boxes, offset + LANES)
+        keys = lanes.add_squared_gap(keys, lanes.clip(query[axis], lower, upper), query[axis])
+    first_child = cell - 1
+    new_height: int = lanes.append_within(
+        pending.keys, pending.ids, height, keys, limit, first_child, 1 << child_bits
+    )
+    return new_height
 
 
-@_helper
-def _leaf_keys(leaves: HostArray, leaf: int, query: HostArray) -> object:
-    total = lanes.zeros(leaves)
+@inner_kernel
+def _leaf_keys(leaves: HostArray, leaf: int, query: HostArray) -> Any:
+    keys = lanes.zeros(leaves)
     for axis in range(len(query)):
         coordinates = lanes.load(leaves, (leaf * len(query) + axis) * LANES)
-        total = lanes.add_squared_gap(total, coordinates, query[axis])
-    return total
+        keys = lanes.add_squared_gap(keys, coordinates, query[axis])
+    return keys
 
 
-@_helper
-def _nearest_on_top(keys: HostArray, ids: HostArray, start: int, stop: int) -> None:
-    for place in range(start + 1, stop):
-        key, cell = keys[place], ids[place]
-        while place > start and keys[place - 1] <= key:
-            keys[place], ids[place] = keys[place - 1], ids[place - 1]
+@inner_kernel
+def _put_nearest_on_top(stack: Entries, base: int, height: int) -> None:
+    """An insertion sort. Of cells equally near, the one with the lowest rows comes off first."""
+    for place in range(base + 1, height):
+        key, cell = _entry(stack, place)
+        while place > base and stack.keys[place - 1] <= key:
+            stack.keys[place], stack.ids[place] = _entry(stack, place - 1)
             place -= 1
-        keys[place], ids[place] = key, cell
+        stack.keys[place], stack.ids[place] = key, cell
 
 
-@_helper
+@inner_kernel
+def _keep_nearest(work: Workspace, count: int, k: int) -> tuple[float, int]:
+    """Cut the points found down to the nearest k, and return the last of them."""
+    _sort(work, count)
+    for place in range(k):
+        work.found.keys[place], work.found.ids[place] = _entry(work.ranked, place)
+    return _entry(work.ranked, k - 1)
+
+
+@inner_kernel
 def _sort(work: Workspace, count: int) -> None:
-    keys, rows, ranks = work.keys, work.rows, work.ranks
-    for start in range(0, count, 3 * LANES):
-        a, b, c = (
-            lanes.load(keys, start),
-            lanes.load(keys, start + LANES),
-            lanes.load(keys, start + 2 * LANES),
-        )
-        ra = rb = rc = lanes.zeros(ranks)
+    """Fill `ranked` by counting the points that come before each point found.
+
+    That is count ** 2 comparisons, but a vector at a time and with no branch to mispredict.
+    """
+    _count_smaller(work.found.keys, count, work.ranks)
+    # Equal keys share a rank, which leaves the sum short.
+    if _place_by_rank(work, count) < count * (count - 1) // 2:
+        _add_earlier_ties(work.found, count, work.ranks)
+        _place_by_rank(work, count)
+
+
+@inner_kernel
+def _count_smaller(keys: HostArray, count: int, ranks: HostArray) -> None:
+    for start in range(0, count, LANES):
+        own_keys, smaller = lanes.load(keys, start), lanes.zeros(ranks)
         for other in range(count):
-            ra = lanes.add_greater(ra, a, keys[other])
-            rb = lanes.add_greater(rb, b, keys[other])
-            rc = lanes.add_greater(rc, c, keys[other])
-        lanes.store(ranks, start, ra)
-        lanes.store(ranks, start + LANES, rb)
-        lanes.store(ranks, start + 2 * LANES, rc)
+            smaller = lanes.increment(smaller, lanes.greater(own_keys, keys[other]))
+        lanes.store(ranks, start, smaller)
+
+
+@inner_kernel
+def _add_earlier_ties(found: Entries, count: int, ranks: HostArray) -> None:
+    for start in range(0, count, LANES):
+        own_keys, own_rows = lanes.load(found.keys, start), lanes.load(found.ids, start)
+        before = lanes.load(ranks, start)
+        for other in range(count):
+            key, row = _entry(found, other)
+            is_earlier_tie = lanes.both(lanes.equal(own_keys, key), lanes.greater(own_rows, row))
+            before = lanes.increment(before, is_earlier_tie)
+        lanes.store(ranks, start, before)
+
+
+@inner_kernel
+def _place_by_rank(work: Workspace, count: int) -> int:
+    """Copy each point found to its place in `ranked`, and return the sum of the ranks."""
     total = 0
     for place in range(count):
-        rank = np.uint32(ranks[place])
-        total += rank
-        work.sorted_keys[rank], work.sorted_rows[rank] = keys[place], rows[place]
-    if total != count * (count - 1) // 2:
-        for place in range(count):
-            rank = ranks[place]
-            for other in range(count):
-                rank += (keys[other] == keys[place]) & (rows[other] < rows[place])
-            work.sorted_keys[rank], work.sorted_rows[rank] = keys[place], rows[place]
+        total += work.ranks[place]
+        rank = np.uint32(work.ranks[place])
+        work.ranked.keys[rank], work.ranked.ids[rank] = _entry(work.found, place)
+    return total

@@ -15,7 +15,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from gpuclust_backends.jit import kernel
+
 LANES = 16
+
+#: For a kernel that allocates nothing, and so can do without reference counts.
+entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
+#: For one that only other kernels call. Python could not pass it a vector, and must not call it.
+inner_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 _INT32 = ir.IntType(32)
 
@@ -124,15 +131,41 @@ def add_squared_gap(typing: Any, total: Any, lanes: Any, value: Any) -> Any:
     return total(total, total, total.dtype), generate
 
 
+def _comparison(operator: str) -> Callable[..., Any]:
+    def compare(typing: Any, lanes: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            test = builder.fcmp_ordered if lanes.dtype in types.real_domain else builder.icmp_signed
+            return test(operator, arguments[0], _broadcast(builder, arguments[1]))
+
+        return _Lanes(types.boolean)(lanes, lanes.dtype), generate
+
+    return _operation(compare)
+
+
+#: `lanes > value`
+greater = _comparison(">")
+#: `lanes == value`
+equal = _comparison("==")
+
+
 @_operation
-def add_greater(typing: Any, counts: Any, lanes: Any, value: Any) -> Any:
-    """`counts + (lanes > value)`"""
+def both(typing: Any, first: Any, second: Any) -> Any:
+    """`first & second`"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        greater = builder.fcmp_ordered(">", arguments[1], _broadcast(builder, arguments[2]))
-        return builder.add(arguments[0], builder.zext(greater, arguments[0].type))
+        return builder.and_(*arguments)
 
-    return counts(counts, lanes, lanes.dtype), generate
+    return first(first, first), generate
+
+
+@_operation
+def increment(typing: Any, counts: Any, where: Any) -> Any:
+    """`counts + where`, for booleans `where`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(arguments[0], builder.zext(arguments[1], arguments[0].type))
+
+    return counts(counts, _Lanes(types.boolean)), generate
 
 
 @_operation
