@@ -11,10 +11,11 @@ from gpuclust_backends.protocol import HostArray
 
 #: Mean points per cell on the last level, and mean centres per cell on the others.
 _CELL_SIZE = 256
-_BRANCHING = 32
-_SAMPLES_PER_CENTRE = 64
+_BRANCHING = 64
+_SAMPLES_PER_CENTRE = 48
 _SEED_NEIGHBORS = 16
-_LLOYD_ROUNDS = 3
+_LLOYD_ROUNDS = 2
+_LLOYD_BUDGET = 256
 #: Widens radii beyond the rounding of a float32 distance.
 _RADIUS_MARGIN = 1.01
 
@@ -70,7 +71,8 @@ def _k_means(
     near = search([*levels, cells], seeds, _SEED_NEIGHBORS, ROUTING_BUDGET, "unfilled").indices
     centres = _means(sample, np.repeat(np.arange(count), _SEED_NEIGHBORS), near.ravel())
     for _ in range(_LLOYD_ROUNDS):
-        homes = nearest_centre([*levels, _arrange(levels, centres)[0]], sample).indices
+        level = _arrange(levels, centres)[0]
+        homes = search([*levels, level], sample, 1, _LLOYD_BUDGET, "unfilled").indices
         centres = _means(sample, homes.ravel(), np.arange(len(sample)))
     return centres
 

@@ -9,6 +9,7 @@ BLAS's packing, the test against the bound fuses with it, and there is no thread
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -16,31 +17,32 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray, Neighbors
+
+#: The index in a slot that holds no neighbour yet.
+EMPTY = -1
 
 _FEATURES = numba.config.CPU_FEATURES
 _HAS_AVX512 = "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
 #: Queries and points in a tile, whose sums must all fit in the vector registers.
 _ROWS, _LANES = (8, 32) if _HAS_AVX512 else (6, 16)
-#: Coordinates packed at a time: few enough to stay in the second-level cache.
-_PACKED_VALUES = 1 << 17
+#: Neighbours shifted by one vector instruction.
+_SLOTS = _LANES // 2
+#: Coordinates and points packed at a time: few enough to stay in the second-level cache.
+_PACKED_VALUES, _PACKED_POINTS = 1 << 17, 1024
 _EPSILON = float(np.finfo(np.float32).eps)
 _SMALLEST = float(np.finfo(np.float32).tiny)
 #: A float32 sum of squares below this may have lost terms to underflow.
 _UNDERFLOW = 1e-30
 
 # Nothing here allocates, and counting references to array views would cost more than the work.
-_kernel = kernel(_nrt=False)
-_helper = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-_summing_helper = kernel(
-    _nrt=False,
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    fastmath={"reassoc", "contract"},
-)
+_kernel = partial(kernel, _nrt=False)
+_helper = partial(_kernel, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+#: Lets sums vectorise, and unlike full `fastmath` leaves infinities alone.
+_ANY_ORDER = {"reassoc", "contract", "nsz"}
 
 
 class Cells(NamedTuple):
@@ -63,6 +65,14 @@ class _Scratch(NamedTuple):
     scores: HostArray  # (_ROWS, _LANES)
 
 
+def no_neighbors(count: int, k: int, dtype: DTypeLike) -> Neighbors:
+    """Make empty rows for `scan`. They fill whole vectors; only the first k columns count."""
+    shape = (count, -(-k // _SLOTS) * _SLOTS)
+    best = Neighbors(_aligned_zeros(*shape, dtype=dtype), _aligned_zeros(*shape, dtype=np.int32))
+    best.distances[:], best.indices[:] = np.inf, EMPTY
+    return best
+
+
 def scan(
     cells: Cells,
     queries: HostArray,
@@ -70,6 +80,7 @@ def scan(
     visitors: HostArray,
     skip: HostArray,
     best: Neighbors,
+    k: int,
 ) -> None:
     """Improve each query's row of `best` with the points of the cells that it visits.
 
@@ -77,7 +88,7 @@ def scan(
     except those whose row of `skip` lists it. Of equally distant points, the first found stays.
     """
     n, d = cells.points.shape
-    panels = max(min(_PACKED_VALUES // d, n, 1024) // _LANES, 1) + 1
+    panels = min(_PACKED_VALUES // d, _PACKED_POINTS, n) // _LANES + 1
     scratch = _Scratch(
         panels=_aligned_zeros(panels, d, _LANES),
         point_norms=_aligned_zeros(panels, _LANES),
@@ -89,7 +100,7 @@ def scan(
         scores=_aligned_zeros(_ROWS, _LANES),
     )
     cells = Cells(*map(_read_only, cells))
-    _scan(cells, _read_only(queries), visits, visitors, skip, best, scratch)
+    _scan(cells, _read_only(queries), visits, visitors, skip, best, k, scratch)
 
 
 def _read_only(array: HostArray) -> HostArray:
@@ -99,10 +110,10 @@ def _read_only(array: HostArray) -> HostArray:
     return view
 
 
-def _aligned_zeros(*shape: int) -> HostArray:
+def _aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> HostArray:
     """Start on a cache line, since a vector load that straddles two costs double."""
     size = math.prod(shape)
-    buffer = np.zeros(size + 16, np.float32)
+    buffer = np.zeros(size + 16, dtype)
     first = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[first : first + size].reshape(shape)
 
@@ -112,14 +123,8 @@ def _score_tile(typing: Any, shifted: Any, panel: Any, norms: Any, scores: Any) 
     """Set `scores = norms + shifted @ panel`. LLVM does not find this register tiling itself."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        shifted, panel, norms, scores = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
+        shifted, panel, norms, scores = _arrays(context, builder, signature, arguments)
         d = builder.extract_value(shifted.shape, 1)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{_LANES}f32"
-        )
         start = builder.load(_vector_at(builder, norms, d.type(0)), align=4)
         sums = [cgutils.alloca_once_value(builder, start) for _ in range(_ROWS)]
         with cgutils.for_range(builder, d) as feature:
@@ -127,9 +132,8 @@ def _score_tile(typing: Any, shifted: Any, panel: Any, norms: Any, scores: Any) 
             for row, total in enumerate(sums):
                 offset = builder.add(builder.mul(d, d.type(row)), feature.index)
                 value = _broadcast(builder, builder.load(builder.gep(shifted.data, [offset])))
-                builder.store(
-                    builder.call(multiply_add, [value, column, builder.load(total)]), total
-                )
+                product = builder.fmul(value, column, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for row, total in enumerate(sums):
             builder.store(builder.load(total), _vector_at(builder, scores, d.type(row)), align=4)
 
@@ -141,7 +145,7 @@ def _lanes_within(typing: Any, scores: Any, limit: Any) -> Any:
     """Return a mask with bit i set where `scores[i] <= limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scores = context.make_array(signature.args[0])(context, builder, arguments[0])
+        (scores,) = _arrays(context, builder, signature, arguments[:1])
         values = builder.load(_vector_at(builder, scores, ir.IntType(64)(0)), align=4)
         within = builder.fcmp_ordered("<=", values, _broadcast(builder, arguments[1]))
         return builder.zext(builder.bitcast(within, ir.IntType(_LANES)), ir.IntType(64))
@@ -157,20 +161,51 @@ def _lowest_bit(typing: Any, mask: Any) -> Any:
     return numba.uint64(numba.int64), generate
 
 
-_VECTOR = ir.VectorType(ir.FloatType(), _LANES)
+@intrinsic  # type: ignore[untyped-decorator]
+def _insert(typing: Any, distances: Any, indices: Any, distance: Any, index: Any) -> Any:
+    """Put a point in its place in an ascending row, dropping the last, without a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        # Each list holds the distances' value, then the indices'.
+        rows = _arrays(context, builder, signature, arguments[:2])
+        new = [_broadcast(builder, value, _SLOTS) for value in arguments[2:]]
+        carried = [cgutils.alloca_once_value(builder, vector) for vector in new]
+        one_back = ir.VectorType(ir.IntType(32), _SLOTS)(list(range(_SLOTS - 1, 2 * _SLOTS - 1)))
+        width = rows[0].nitems
+        with cgutils.for_range(builder, builder.udiv(width, width.type(_SLOTS))) as part:
+            places = [_vector_at(builder, row, part.index, _SLOTS) for row in rows]
+            old = [builder.load(place, align=4) for place in places]
+            before = [
+                builder.shuffle_vector(builder.load(previous), vector, one_back)
+                for previous, vector in zip(carried, old, strict=True)
+            ]
+            changes = builder.fcmp_ordered(">", old[0], new[0])
+            moves_up = builder.fcmp_ordered(">", before[0], new[0])
+            for i in (0, 1):
+                incoming = builder.select(moves_up, before[i], new[i])
+                builder.store(builder.select(changes, incoming, old[i]), places[i], align=4)
+                builder.store(old[i], carried[i])
+
+    return numba.void(distances, indices, distances.dtype, indices.dtype), generate
 
 
-def _vector_at(builder: Any, array: Any, row: Any) -> Any:
-    first = builder.gep(array.data, [builder.mul(row, row.type(_LANES))])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+def _arrays(context: Any, builder: Any, signature: Any, leading: Any) -> list[Any]:
+    pairs = zip(signature.args, leading, strict=False)
+    return [context.make_array(kind)(context, builder, value) for kind, value in pairs]
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), _LANES)(None))
+def _vector_at(builder: Any, array: Any, row: Any, lanes: int = _LANES) -> Any:
+    first = builder.gep(array.data, [builder.mul(row, row.type(lanes))])
+    return builder.bitcast(first, ir.VectorType(array.data.type.pointee, lanes).as_pointer())
 
 
-@_summing_helper
+def _broadcast(builder: Any, value: Any, lanes: int = _LANES) -> Any:
+    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
+    vector = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+@_helper(fastmath=_ANY_ORDER)
 def _shift(point: HostArray, centre: HostArray, shifted: HostArray) -> Any:
     """Set `shifted = point - centre` and return its squared length."""
     total = np.float32(0)
@@ -181,12 +216,13 @@ def _shift(point: HostArray, centre: HostArray, shifted: HostArray) -> Any:
     return total
 
 
-@_summing_helper
+@_helper(fastmath=_ANY_ORDER)
 def _distance(query: HostArray, point: HostArray, zero: Any) -> Any:
-    """Measure in the precision of `zero` or better. Only equal rows are at distance 0."""
+    """Measure in the precision of `zero`. Only equal rows are at distance 0."""
     total = zero
     for feature in range(len(query)):
-        difference = type(zero)(type(zero + query[0])(query[feature]) - point[feature])
+        # Adding `zero` widens before the subtraction, and the cast narrows only after it.
+        difference = type(zero)((query[feature] + zero) - point[feature])
         total += difference * difference
     if total > _UNDERFLOW:
         return math.sqrt(total)
@@ -199,22 +235,9 @@ def _distance(query: HostArray, point: HostArray, zero: Any) -> Any:
     return type(zero)(_SMALLEST) if differs and distance == 0 else distance
 
 
-@_helper
-def _insert(distances: HostArray, indices: HostArray, distance: Any, index: int) -> None:
-    """Put a point in its place in an ascending row, dropping the last."""
-    # Unsigned positions spare Numba's check for negative ones.
-    one = np.uint64(1)
-    slot = np.uint64(len(distances) - 1)
-    while slot and distances[slot - one] > distance:
-        distances[slot] = distances[slot - one]
-        indices[slot] = indices[slot - one]
-        slot -= one
-    distances[slot] = distance
-    indices[slot] = index
-
-
-@_helper
+@_helper()
 def _pack(points: HostArray, centre: HostArray, lowering: float, scratch: _Scratch) -> None:
+    """Lay the points out in panels for `_score_tile`."""
     panels, point_norms = scratch.panels, scratch.point_norms
     shifted = scratch.point
     for point in range(len(points)):
@@ -227,12 +250,13 @@ def _pack(points: HostArray, centre: HostArray, lowering: float, scratch: _Scrat
         point_norms[point // _LANES, point % _LANES] = np.nan
 
 
-@_helper
+@_helper()
 def _limit(reach: Any, query_norm: float) -> Any:
+    """The highest score that a point within `reach` of the query can have."""
     return np.float32(reach * reach + _UNDERFLOW - query_norm)
 
 
-@_helper
+@_helper()
 def _compare(
     points: HostArray,
     first: int,
@@ -240,6 +264,7 @@ def _compare(
     queries: HostArray,
     rows: int,
     best: Neighbors,
+    k: int,
     scratch: _Scratch,
 ) -> None:
     """Offer the packed `points[first:last]` to the first `rows` queries of the tile."""
@@ -249,19 +274,21 @@ def _compare(
         _score_tile(scratch.shifted, scratch.panels[panel], scratch.point_norms[panel], scores)
         for row in range(rows):
             candidates = _lanes_within(scores[row], limits[row])
+            if not candidates:
+                continue
+            query = scratch.members[row]
+            distances, indices = best.distances[query], best.indices[query]
             while candidates:
-                lane = np.int64(_lowest_bit(candidates))
-                query, point = scratch.members[row], first + panel * _LANES + lane
-                distances = best.distances[query]
-                distance = _distance(queries[query], points[point], zero)
-                if distance < distances[-1]:
-                    _insert(distances, best.indices[query], distance, point)
-                    limits[row] = _limit(distances[-1], scratch.query_norms[row])
+                point = first + panel * _LANES + np.int64(_lowest_bit(candidates))
+                _insert(distances, indices, _distance(queries[query], points[point], zero), point)
                 candidates &= candidates - 1
-                candidates &= _lanes_within(scores[row], limits[row])
+                # Waiting for the new limit stalls the next measurement. That pays only for k = 1.
+                if k == 1 or not candidates:
+                    limits[row] = _limit(distances[k - 1], scratch.query_norms[row])
+                    candidates &= _lanes_within(scores[row], limits[row])
 
 
-@_helper
+@_helper()
 def _lists(row: HostArray, cell: int) -> bool:
     found = False
     for column in range(len(row)):
@@ -269,7 +296,7 @@ def _lists(row: HostArray, cell: int) -> bool:
     return found
 
 
-@_kernel
+@_kernel()
 def _scan(
     cells: Cells,
     queries: HostArray,
@@ -277,6 +304,7 @@ def _scan(
     visitors: HostArray,
     skip: HostArray,
     best: Neighbors,
+    k: int,
     scratch: _Scratch,
 ) -> None:
     # Covers the rounding of the shifts, both norms, the product and the direct measurement.
@@ -293,7 +321,7 @@ def _scan(
                 while position < stop and rows < _ROWS:
                     query = visitors[position]
                     position += 1
-                    reach = best.distances[query, -1]
+                    reach = best.distances[query, k - 1]
                     norm = lowering * _shift(queries[query], centre, scratch.shifted[rows])
                     span = reach + cells.radii[cell]
                     if reach == 0 or norm > span * span + _UNDERFLOW or _lists(skip[query], cell):
@@ -306,4 +334,4 @@ def _scan(
                     if not packed:
                         _pack(cells.points[first:last], centre, lowering, scratch)
                         packed = True
-                    _compare(cells.points, first, last, queries, rows, best, scratch)
+                    _compare(cells.points, first, last, queries, rows, best, k, scratch)

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.cell_scan import Cells, scan
+from gpuclust_backends.cpu.cell_scan import EMPTY, Cells, no_neighbors, scan
 from gpuclust_backends.cpu.threads import map_blocks, thread_count
 from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
 
@@ -20,10 +20,8 @@ Sweep: TypeAlias = Literal["none", "unfilled", "all"]
 
 #: Centres that a query is compared with on each level above the last.
 ROUTING_BUDGET = 768
-_NO_CELL = -1
-#: Probes are made in rounds that begin at these ranks. Near cells tighten the bound for far ones.
-_ROUNDS = (1, 4)
-_MIN_BLOCK, _MAX_BLOCK = 256, 4096
+#: Queries in a block. The more there are, the more share the cost of packing a cell.
+_MIN_BLOCK, _MAX_BLOCK, _MAX_SWEEPING_BLOCK = 256, 8192, 2048
 
 
 def search(
@@ -51,7 +49,8 @@ def search(
         found.distances[rows], found.indices[rows] = best
         return stop - start
 
-    block_size = min(max(count // (4 * thread_count()), _MIN_BLOCK), _MAX_BLOCK)
+    largest = _MAX_SWEEPING_BLOCK if sweep == "all" else _MAX_BLOCK
+    block_size = min(max(-(-count // (2 * thread_count())), _MIN_BLOCK), largest)
     map_blocks(search_block, count, block_size, progress)
     return found
 
@@ -69,9 +68,9 @@ def _choose_probes(levels: Sequence[Cells], queries: HostArray, budget: int) -> 
         wanted = budget if depth == len(levels) - 1 else ROUTING_BUDGET
         sizes = np.diff(level.starts)
         count = min(-(-wanted * len(sizes) // len(level.points)), len(sizes))
-        probes = _search_cells(levels[depth - 1], queries, probes, count, "none").indices
-        probed_sizes = sizes[probes]
-        probes[probed_sizes.cumsum(axis=1) - probed_sizes >= wanted] = _NO_CELL
+        nearest = _search_cells(levels[depth - 1], queries, probes, count, "none").indices
+        spent = sizes[nearest].cumsum(axis=1) - sizes[nearest]
+        probes = np.where(spent < wanted, nearest, EMPTY)
     return probes
 
 
@@ -83,26 +82,26 @@ def _search_cells(
     sweep: Sweep,
     dtype: DTypeLike = np.float32,
 ) -> Neighbors:
-    shape = (len(queries), k)
-    best = Neighbors(np.full(shape, np.inf, dtype), np.full(shape, _NO_CELL, np.int32))
+    """Search the probed cells, then the others for the queries that `sweep` selects."""
+    best = no_neighbors(len(queries), k, dtype)
     cell_count = len(cells.centres)
-    scan(cells, queries, *_group_by_cell(probes, cell_count), probes[:, :0].copy(), best)
-    if sweep == "none":
-        return best
-    visitors = np.flatnonzero((best.indices[:, -1] == _NO_CELL) | (sweep == "all"))
-    if len(visitors):
+    skip_nothing = np.empty((len(queries), 0), probes.dtype)
+    scan(cells, queries, *_group_by_cell(probes, cell_count), skip_nothing, best, k)
+    visitors = np.flatnonzero((best.indices[:, k - 1] == EMPTY) | (sweep == "all"))
+    if sweep != "none" and len(visitors):
         visits = np.zeros((cell_count, 3), np.int64)
         visits[:, 0], visits[:, 2] = np.arange(cell_count), len(visitors)
-        scan(cells, queries, visits, visitors, probes, best)
-    return best
+        scan(cells, queries, visits, visitors, probes, best, k)
+    return Neighbors(best.distances[:, :k], best.indices[:, :k])
 
 
 def _group_by_cell(probes: HostArray, cell_count: int) -> tuple[HostArray, HostArray]:
     """Turn each query's cells into each cell's queries: the visits and visitors of `scan`."""
     count, ranks = probes.shape
-    rounds = np.searchsorted(_ROUNDS, np.arange(ranks), side="right")
+    # Every query visits its nearest cell first, which tightens its bound for the others.
+    rounds = np.minimum(np.arange(ranks), 1)
     keys = (rounds * cell_count + probes) << 32 | np.arange(count)[:, None]
-    keys = np.sort(keys[probes != _NO_CELL])
+    keys = np.sort(keys[probes != EMPTY])
     groups = keys >> 32
     firsts = np.flatnonzero(np.diff(groups, prepend=-1))
     lasts = np.append(firsts, len(keys))[1:]

@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu.cell_partition import partition
-from gpuclust_backends.cpu.cell_scan import Cells
+from gpuclust_backends.cpu.cell_scan import EMPTY, Cells
 from gpuclust_backends.cpu.cell_search import Sweep, nearest_centre, search
 from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
 
 #: Points that an approximate search compares each query with, whatever the size of the index.
-BUDGET = 6144
+#: Comparisons cost less in few dimensions, so it makes more there.
+_MIN_BUDGET, _MAX_BUDGET = 8192, 12288
+_BUDGET_IN_COORDINATES = 1 << 20
 _BUDGET_PER_NEIGHBOR = 64
 #: An exact search probes only to get a tight bound before it sweeps the other cells.
 _EXACT_BUDGET = 2048
+#: Sorting this many queries by cell would cost more than it saves.
 _FEW_QUERIES = 256
 
 
@@ -65,7 +68,10 @@ class CellIndex:
         order = None
         if len(self.levels) > 1 and len(queries) > _FEW_QUERIES:
             order = np.argsort(nearest_centre(self.levels[:-1], queries).indices[:, 0])
-        return self._search(queries, k, dtype, progress, order)
+        found = self._search(queries, k, dtype, progress, order)
+        if (lost := np.flatnonzero(found.indices[:, -1] == EMPTY)).size:
+            raise ValueError(f"Row {lost[0]} is too far from the indexed points to measure.")
+        return found
 
     def _search(
         self,
@@ -77,9 +83,15 @@ class CellIndex:
     ) -> Neighbors:
         if not 1 <= k <= len(self.points):
             raise ValueError(f"k must be between 1 and {len(self.points)}, got {k}.")
-        budget = _EXACT_BUDGET if self.exact else max(BUDGET, _BUDGET_PER_NEIGHBOR * k)
+        budget = _EXACT_BUDGET if self.exact else probe_budget(self.points.shape[1], k)
         sweep: Sweep = "all" if self.exact else "unfilled"
         return search(self.levels, queries, k, budget, sweep, dtype, progress, order)
+
+
+def probe_budget(d: int, k: int) -> int:
+    """About how many points an approximate search looks at. With no more than that, it is exact."""
+    affordable = min(max(_BUDGET_IN_COORDINATES // d, _MIN_BUDGET), _MAX_BUDGET)
+    return max(affordable, _BUDGET_PER_NEIGHBOR * k)
 
 
 def _put_self_first(indices: HostArray) -> None:
