@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
-from gpuclust_backends.cpu.cell_scan import Cells
+from gpuclust_backends.cpu.cell_scan import Cells, aligned_zeros
 from gpuclust_backends.cpu.cell_search import ROUTING_BUDGET, nearest_centre, search
 from gpuclust_backends.protocol import HostArray
 
 #: Mean points per cell on the last level, and mean centres per cell on the others.
-_CELL_SIZE = 256
+_CELL_SIZE = 320
 _BRANCHING = 64
 _SAMPLES_PER_CENTRE = 48
 _SEED_NEIGHBORS = 16
 _LLOYD_ROUNDS = 2
 _LLOYD_BUDGET = 256
+_MEDIAN_ROWS = 32
 #: Widens radii beyond the rounding of a float32 distance.
 _RADIUS_MARGIN = 1.01
 
@@ -27,6 +29,8 @@ def partition(points: HostArray, rng: np.random.Generator) -> tuple[list[Cells],
         size = min(count * _SAMPLES_PER_CENTRE, len(points))
         sample = points[np.sort(rng.choice(len(points), size, replace=False))]
         centres = _k_means(levels, sample, count, rng)
+        if not levels:
+            centres = centres[_chain(centres)]
         levels.append(_arrange(levels, centres)[0])
     last, order = _arrange(levels, points)
     return [*levels, last], order
@@ -42,13 +46,24 @@ def _centre_counts(n: int) -> list[int]:
     return counts
 
 
+def _chain(centres: HostArray) -> list[int]:
+    """Step from each centre to the nearest one left, so that near cells lie near in memory."""
+    distances = squareform(pdist(centres, "sqeuclidean"))
+    chain = [0]
+    while len(chain) < len(centres):
+        distances[:, chain[-1]] = np.inf
+        chain.append(int(distances[chain[-1]].argmin()))
+    return chain
+
+
 def _arrange(levels: Sequence[Cells], points: HostArray) -> tuple[Cells, HostArray]:
     """Make the level that follows `levels`.
 
     Each point goes where a search for it looks first, so a search always finds the point itself.
     """
     if not levels:
-        centre = points.mean(axis=0, keepdims=True, dtype=np.float64).astype(points.dtype)
+        # Outliers would drag a mean away, and the bounds in `scan` loosen far from the centre.
+        centre = np.median(points[:: 1 + len(points) // _MEDIAN_ROWS], axis=0, keepdims=True)
         whole = Cells(points.copy(), np.array([0, len(points)]), centre, np.array([np.inf]))
         return whole, np.arange(len(points))
     centres = levels[-1].points
@@ -57,7 +72,10 @@ def _arrange(levels: Sequence[Cells], points: HostArray) -> tuple[Cells, HostArr
     starts = np.append(0, np.bincount(homes, minlength=len(centres)).cumsum())
     radii = np.zeros(len(centres))
     np.maximum.at(radii, homes, distances.astype(np.float64))
-    return Cells(points[order], starts, centres, radii * _RADIUS_MARGIN), order
+    arranged = aligned_zeros(*points.shape, dtype=points.dtype)
+    # The default mode would buffer a second copy.
+    np.take(points, order, axis=0, out=arranged, mode="clip")
+    return Cells(arranged, starts, centres, radii * _RADIUS_MARGIN), order
 
 
 def _k_means(

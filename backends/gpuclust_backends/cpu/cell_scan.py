@@ -68,7 +68,7 @@ class _Scratch(NamedTuple):
 def no_neighbors(count: int, k: int, dtype: DTypeLike) -> Neighbors:
     """Make empty rows for `scan`. They fill whole vectors; only the first k columns count."""
     shape = (count, -(-k // _SLOTS) * _SLOTS)
-    best = Neighbors(_aligned_zeros(*shape, dtype=dtype), _aligned_zeros(*shape, dtype=np.int32))
+    best = Neighbors(aligned_zeros(*shape, dtype=dtype), aligned_zeros(*shape, dtype=np.int32))
     best.distances[:], best.indices[:] = np.inf, EMPTY
     return best
 
@@ -90,14 +90,14 @@ def scan(
     n, d = cells.points.shape
     panels = min(_PACKED_VALUES // d, _PACKED_POINTS, n) // _LANES + 1
     scratch = _Scratch(
-        panels=_aligned_zeros(panels, d, _LANES),
-        point_norms=_aligned_zeros(panels, _LANES),
-        point=_aligned_zeros(d),
+        panels=aligned_zeros(panels, d, _LANES),
+        point_norms=aligned_zeros(panels, _LANES),
+        point=aligned_zeros(d),
         members=np.zeros(_ROWS, np.int64),
-        shifted=_aligned_zeros(_ROWS, d),
+        shifted=aligned_zeros(_ROWS, d),
         query_norms=np.zeros(_ROWS),
         limits=np.zeros(_ROWS, np.float32),
-        scores=_aligned_zeros(_ROWS, _LANES),
+        scores=aligned_zeros(_ROWS, _LANES),
     )
     cells = Cells(*map(_read_only, cells))
     _scan(cells, _read_only(queries), visits, visitors, skip, best, k, scratch)
@@ -110,7 +110,7 @@ def _read_only(array: HostArray) -> HostArray:
     return view
 
 
-def _aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> HostArray:
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> HostArray:
     """Start on a cache line, since a vector load that straddles two costs double."""
     size = math.prod(shape)
     buffer = np.zeros(size + 16, dtype)

@@ -13,8 +13,8 @@ from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progre
 
 #: Points that an approximate search compares each query with, whatever the size of the index.
 #: Comparisons cost less in few dimensions, so it makes more there.
-_MIN_BUDGET, _MAX_BUDGET = 8192, 12288
-_BUDGET_IN_COORDINATES = 1 << 20
+_MIN_BUDGET, _MAX_BUDGET = 7168, 12288
+_BUDGET_IN_COORDINATES = 128 * _MIN_BUDGET
 _BUDGET_PER_NEIGHBOR = 64
 #: An exact search probes only to get a tight bound before it sweeps the other cells.
 _EXACT_BUDGET = 2048
