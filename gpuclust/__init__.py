@@ -1,1 +1,23 @@
 """Fast clustering for large data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpuclust.flinca.estimator import FLINCA
+
+__all__ = ["FLINCA"]
+__version__ = "0.1.0"
+
+# Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
+_MODULES = {"FLINCA": "gpuclust.flinca.estimator"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

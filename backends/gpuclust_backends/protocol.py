@@ -1,7 +1,8 @@
 """The contract between the estimators and a device."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,6 +12,7 @@ HostArray: TypeAlias = NDArray[Any]
 Array: TypeAlias = Any
 #: Told how many more rows are done.
 Progress: TypeAlias = Callable[[int], object]
+SearchMethod: TypeAlias = Literal["auto", "exact", "approximate", "keops"]
 
 
 def no_progress(rows: int) -> None:
@@ -22,6 +24,14 @@ class Neighbors(NamedTuple):
 
     distances: Array  # (q, k) Euclidean, not squared
     indices: Array  # (q, k) int32 rows of `NeighborIndex.points`
+
+    def with_self_first(self) -> Self:
+        """In a graph, put each point in column 0, in place, where a copy of it came first."""
+        displaced = (self.indices[:, 0] != np.arange(len(self.indices))).nonzero()[0]
+        own_columns = (self.indices[displaced] == displaced[:, None]).argmax(axis=1)
+        self.indices[displaced, own_columns] = self.indices[displaced, 0]
+        self.indices[displaced, 0] = displaced
+        return self
 
 
 class NeighborIndex(Protocol):
@@ -48,3 +58,68 @@ class NeighborIndex(Protocol):
         progress: Progress = no_progress,
     ) -> Neighbors:
         """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
+
+
+class Contacts(NamedTuple):
+    """One entry for each ordered pair of groups with a neighbour link from one to the other."""
+
+    sources: Array  # (c,) int32 groups, ascending
+    targets: Array  # (c,) int32 groups
+    levels: Array  # (c,) brightness of the brightest link
+    flows: Array  # (c,) summed strength of the links
+
+
+class Backend(Protocol):
+    """An array module, transfers, and the fused primitives that differ by device.
+
+    Arguments and results are on the device. A backend holds no state and no randomness.
+    Neighbour tables here are graphs: row i describes point i, and so does its column 0.
+    """
+
+    name: str
+    xp: ModuleType
+
+    def to_device(self, array: HostArray) -> Array:
+        """Move an array to the device."""
+
+    def to_host(self, array: Array) -> HostArray:
+        """Move an array from the device."""
+
+    def neighbor_index(
+        self, points: Array, method: SearchMethod, rng: np.random.Generator
+    ) -> NeighborIndex:
+        """Index (n, d) float32 or float64 points with a spread near 1 and none beyond 1e15."""
+
+    def adaptive_k(self, graph: Neighbors, ratio_limits: Array, least: int) -> Array:
+        """Find, per point, the column where the density around it stops being uniform.
+
+        With j the neighbour in column c, a column q differs when the larger of the two points'
+        distances in it is at least `ratio_limits[c]` times the smaller. The result is the first
+        c >= `least` where column c + 1 differs, provided that for this or an earlier c, column c
+        did not. Failing that, it is the last column.
+        """
+
+    def ball_mass(self, graph: Neighbors, weights: Array, k: Array) -> Array:
+        """Sum, per point i, the weights in columns 0 to k[i] - 1."""
+
+    def vote(self, graph: Neighbors, weights: Array, groups: Array, say: Array) -> Array:
+        """Move each point to the group with the most votes, keeping its own in a tie.
+
+        The neighbour in column c < len(say) has `say[c]` times its weight in votes.
+        """
+
+    def contacts(
+        self,
+        graph: Neighbors,
+        weights: Array,
+        groups: Array,
+        brightness: Array,
+        reach: Array,
+        say: Array,
+    ) -> tuple[Contacts, Array]:
+        """Sum up the links between groups, and the strength of all links from each group.
+
+        A link from i to its neighbour j in column 0 < c < len(say) has a stretch s, its length
+        over min(reach[i], reach[j]). Its brightness is that of its dimmer end, less 4 ln s if
+        s > 1. Its strength is min(weights[i], weights[j]) say[c] / (1 + s^2 / 4)^4.
+        """

@@ -10,7 +10,11 @@ from typing import TypeVar
 
 import numba
 
+from gpuclust_backends.protocol import HostArray
+
 Result = TypeVar("Result")
+
+_ROWS_PER_BLOCK = 1 << 14
 
 
 def thread_count() -> int:
@@ -43,3 +47,9 @@ def map_blocks(
         # Ctrl-C should not wait for the blocks that have not started.
         pool.shutdown(cancel_futures=True)
     return results
+
+
+def fill_rows(kernel: Callable[..., None], out: HostArray, *arguments: object) -> HostArray:
+    """Have `kernel(start, stop, out, *arguments)` fill all rows of `out`, and return `out`."""
+    map_blocks(lambda start, stop: kernel(start, stop, out, *arguments), len(out), _ROWS_PER_BLOCK)
+    return out

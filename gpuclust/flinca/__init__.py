@@ -1,0 +1,1 @@
+"""FLINCA: density clustering in which each point follows a brighter neighbour."""

@@ -1,0 +1,114 @@
+"""The firefly forest: guides, trees, and groves of trees. Runs on the CPU for every backend."""
+
+import math
+
+import numpy as np
+
+from gpuclust.labels import without_gaps
+from gpuclust_backends.cpu.threads import fill_rows
+from gpuclust_backends.jit import kernel
+from gpuclust_backends.protocol import Contacts, HostArray, Neighbors
+
+#: A peak that stands less than this many standard errors above its contact is noise.
+_NOISE = 0.5
+
+
+def find_guides(
+    graph: Neighbors, brightness: HostArray, columns: HostArray, reach: HostArray
+) -> HostArray:
+    """Each point's nearest brighter neighbour, or the point itself if it is a leader.
+
+    Point i looks in its first `columns[i]` columns, at neighbours j at most `reach[j]` away.
+    """
+    guides = np.empty(len(brightness), np.int32)
+    return fill_rows(_find_guides, guides, *graph, brightness, columns, reach)
+
+
+@kernel()
+def _find_guides(
+    start: int,
+    stop: int,
+    guides: HostArray,
+    distances: HostArray,
+    indices: HostArray,
+    brightness: HostArray,
+    columns: HostArray,
+    reach: HostArray,
+) -> None:
+    for i in range(start, stop):
+        guides[i] = i
+        for c in range(1, columns[i]):
+            j = indices[i, c]
+            if brightness[j] > brightness[i] and distances[i, c] <= reach[j]:
+                guides[i] = j
+                break
+
+
+def trees_of(guides: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the tree of each point and the leader of each tree."""
+    roots = guides.copy()
+    _point_at_roots(roots)
+    return without_gaps(roots), np.flatnonzero(guides == np.arange(len(guides)))
+
+
+def groves_of(
+    contacts: Contacts, peaks: HostArray, peak_k: HostArray, masses: HostArray, least_mass: float
+) -> HostArray:
+    """Return the grove of each tree: a tree that is only noise joins the one that it touches.
+
+    Contacts are taken brightest first, as a falling water level would uncover them.
+    """
+    islands, owners = np.arange(len(peaks), dtype=np.int32), np.arange(len(peaks), dtype=np.int32)
+    # A contact above this level shows no valley.
+    waterlines = peaks - _NOISE * math.sqrt(2) / np.sqrt(peak_k)
+    order = np.argsort(-contacts.levels)
+    is_firm = np.zeros(len(peaks), bool)
+    _absorb(contacts, order, peaks, waterlines, masses.copy(), least_mass, is_firm, islands, owners)
+    _point_at_roots(owners)
+    return without_gaps(owners)
+
+
+@kernel()
+def _absorb(
+    contacts: Contacts,
+    order: HostArray,
+    peaks: HostArray,
+    waterlines: HostArray,
+    masses: HostArray,
+    least_mass: float,
+    is_firm: HostArray,
+    islands: HostArray,
+    owners: HostArray,
+) -> None:
+    """`islands` joins all trees that touch, under their brightest; `owners` joins only groves."""
+    sources, targets, levels, _ = contacts
+    for contact in order:
+        high_tree, low_tree = sources[contact], targets[contact]
+        high, low = find_root(islands, high_tree), find_root(islands, low_tree)
+        if high == low:
+            continue
+        if peaks[high] < peaks[low]:
+            high, low, high_tree, low_tree = low, high, low_tree, high_tree
+        is_noise = masses[low] < least_mass or levels[contact] > waterlines[low]
+        if (is_noise and not is_firm[low]) or masses[high] < least_mass:
+            owners[find_root(owners, low_tree)] = find_root(owners, high_tree)
+            is_firm[high] |= is_firm[low]
+        else:
+            is_firm[high] = True
+        islands[low] = high
+        masses[high] += masses[low]
+
+
+@kernel()
+def _point_at_roots(parents: HostArray) -> None:
+    for i in range(len(parents)):
+        parents[i] = find_root(parents, parents[i])
+
+
+@kernel()
+def find_root(parents: HostArray, item: int) -> int:
+    """Follow `parents` to an item that is its own parent, halving the path on the way."""
+    while parents[item] != item:
+        parents[item] = parents[parents[item]]
+        item = parents[item]
+    return item

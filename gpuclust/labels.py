@@ -1,0 +1,30 @@
+"""Numbering groups of points."""
+
+import numpy as np
+
+from gpuclust_backends.protocol import HostArray
+
+
+def without_gaps(groups: HostArray) -> HostArray:
+    """Renumber groups from 0, in the same order, leaving no number unused."""
+    numbers = (np.bincount(groups) > 0).cumsum(dtype=np.int32) - 1
+    return np.asarray(numbers[groups])
+
+
+def largest_first(groups: HostArray, weights: HostArray) -> HostArray:
+    """Renumber groups from 0 by falling total weight."""
+    return np.asarray(inverse(np.argsort(-np.bincount(groups, weights), kind="stable"))[groups])
+
+
+def inverse(order: HostArray) -> HostArray:
+    """Where each item went in a permutation."""
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
+    return places
+
+
+def group_maxima(groups: HostArray, values: HostArray) -> HostArray:
+    """The largest value in each group."""
+    maxima = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(maxima, groups, values)
+    return maxima

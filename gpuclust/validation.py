@@ -1,0 +1,86 @@
+"""Checks on what users pass in, with errors that name the cause."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import validate_data
+
+from gpuclust_backends.protocol import HostArray
+
+
+def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> HostArray:
+    """Return X as finite (n, d) float32 or float64 rows. The result may be X: do not write."""
+    if np.ma.is_masked(X):
+        X = np.ma.filled(np.ma.asarray(X, float), np.nan)
+    rows: HostArray = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        dtype=[np.float64, np.float32],
+        order="C",
+        ensure_all_finite=False,
+    )
+    if not np.isfinite(rows).all():
+        row, column = divmod(int(np.isfinite(rows).argmin()), rows.shape[1])
+        names = getattr(estimator, "feature_names_in_", None)
+        value = "NaN" if np.isnan(rows[row, column]) else "infinity"
+        raise ValueError(
+            f"X contains {value} in row {row}, column "
+            f"{column if names is None else repr(names[column])}. Fill it in or drop the row."
+        )
+    return rows
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> HostArray:
+    """Return (n,) finite, non-negative float64 weights, not all zero."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: HostArray = check_array(
+        sample_weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} in row {bad[0]}; it must be finite and at least 0."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return weights
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Require one of the given words."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int, *others: str | None) -> None:
+    """Require a whole number of at least `least`, or one of `others`."""
+    if isinstance(value, str | None) and value in others:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        allowed = " or ".join([f"a whole number of at least {least}", *map(repr, others)])
+        raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def check_number(name: str, value: object, *, zero_allowed: bool = False) -> None:
+    """Require a finite positive number."""
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not (0 < number < math.inf or (zero_allowed and number == 0)):
+        bound = "of at least 0" if zero_allowed else "above 0"
+        raise ValueError(f"{name} must be a finite number {bound}, not {value!r}.")
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """Turn scikit-learn's kinds of `random_state`, or a Generator, into a Generator."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
