@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from reference import brute_neighbors
 
+import gpuclust_backends
 from gpuclust_backends.cpu.kdtree import KDTree
 
 
@@ -111,7 +113,7 @@ def test_large_inputs(shape):
 
 def test_every_split_is_at_the_median():
     points = np.random.default_rng(2).integers(5000, size=(40_001, 1)).astype(np.float64)
-    leaves = KDTree.build(points).cells.leaves[:, 0]
+    leaves = KDTree.build(points).layout.leaves[:, 0]
     assert (np.nanmax(leaves[:-1], axis=1) <= np.nanmin(leaves[1:], axis=1)).all()
 
 
@@ -161,3 +163,24 @@ def test_runs_on_a_cpu_without_wide_vectors():
     subprocess.run(
         [sys.executable, "-c", script], cwd=Path(__file__).parent, env=environment, check=True
     )
+
+
+def test_an_edit_to_lanes_renews_cached_kernels(tmp_path):
+    package = tmp_path / "gpuclust_backends"
+    skipped = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(gpuclust_backends.__file__).parent, package, ignore=skipped)
+    script = tmp_path / "probe.py"
+    script.write_text(
+        "from gpuclust_backends.cpu.lanes import LANES, entry_kernel\n"
+        "width = entry_kernel(lambda: LANES)\n"
+        "print(width(), len(width.stats.cache_hits))"
+    )
+
+    def width_and_hits():
+        return subprocess.check_output([sys.executable, script], text=True).split()
+
+    assert width_and_hits() == ["16", "0"]
+    assert width_and_hits() == ["16", "1"]
+    with (package / "cpu" / "lanes.py").open("a") as source:
+        source.write("LANES = 8\n")
+    assert width_and_hits() == ["8", "0"]

@@ -1,7 +1,9 @@
 """Compiling CPU kernels: cached on disk, free of the GIL, and announced when it takes time."""
 
 import logging
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,14 +11,20 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# These files shape the machine code of kernels in others. A frozen application has neither.
+_SHARED = [Path(__file__).parent / name for name in ("jit.py", "cpu/lanes.py")]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED if path.is_file()))
+
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile a function on its first call, with extra `numba.njit` options.
 
-    Numba's cache watches only a kernel's own file, so keep a kernel beside its helpers.
+    The result is cached until the function's own file, this one or `cpu/lanes.py` changes.
     """
 
     def decorate(function: Function) -> Function:
+        # Numba watches only the function's own file, but names its cache after the function.
+        function.__qualname__ += f"_{_CHECKSUM:08x}"
         compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
         try:
             compiled.enable_caching()

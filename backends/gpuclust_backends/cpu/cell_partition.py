@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
-from gpuclust_backends.cpu.cell_scan import Cells, aligned_zeros
+from gpuclust_backends.cpu.cell_scan import Cells
 from gpuclust_backends.cpu.cell_search import ROUTING_BUDGET, nearest_centre, search
+from gpuclust_backends.cpu.lanes import aligned_zeros
 from gpuclust_backends.protocol import HostArray
 
 #: Mean points per cell on the last level, and mean centres per cell on the others.

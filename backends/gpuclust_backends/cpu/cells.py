@@ -50,9 +50,7 @@ class CellIndex:
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
     ) -> Neighbors:
         """Find the k <= n nearest points to each point. Column 0 is the point itself."""
-        found = self._search(self.points, k, dtype, progress)
-        _put_self_first(found.indices)
-        return found
+        return self._search(self.points, k, dtype, progress).with_self_first()
 
     def query(
         self,
@@ -92,11 +90,3 @@ def probe_budget(d: int, k: int) -> int:
     """About how many points an approximate search looks at. With no more than that, it is exact."""
     affordable = min(max(_BUDGET_IN_COORDINATES // d, _MIN_BUDGET), _MAX_BUDGET)
     return max(affordable, _BUDGET_PER_NEIGHBOR * k)
-
-
-def _put_self_first(indices: HostArray) -> None:
-    """Swap each point with the repeat of it, if any, that was found before it."""
-    rows = np.flatnonzero(indices[:, 0] != np.arange(len(indices)))
-    columns = (indices[rows] == rows[:, None]).argmax(axis=1)
-    indices[rows, columns] = indices[rows, 0]
-    indices[rows, 0] = rows

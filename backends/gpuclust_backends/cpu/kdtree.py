@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.kdtree_build import Cells, bound_cells, kd_sort
+from gpuclust_backends.cpu.kdtree_build import Layout, kd_sort, lay_out
 from gpuclust_backends.cpu.kdtree_search import Workspace, search
 from gpuclust_backends.cpu.threads import map_blocks
 from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
@@ -28,22 +28,20 @@ class KDTree:
 
     points: HostArray
     order: HostArray
-    cells: Cells
+    layout: Layout
 
     @classmethod
     def build(cls, points: HostArray) -> Self:
         """Index (n, d) finite float32 or float64 points, none beyond 1e15."""
         points, order = kd_sort(points)
-        return cls(points, order, bound_cells(points, points.dtype))
+        return cls(points, order, lay_out(points, points.dtype))
 
     def graph(
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
     ) -> Neighbors:
         """Find the k <= n nearest points to each point. Column 0 is the point itself."""
         rows = np.arange(len(self.points))
-        neighbors = self._search(self.points, rows, k, dtype, progress)
-        _put_self_first(neighbors.indices, rows)
-        return neighbors
+        return self._search(self.points, rows, k, dtype, progress).with_self_first()
 
     def query(
         self,
@@ -67,24 +65,16 @@ class KDTree:
         # float32 points are laid out again, on each call, for a float64 result.
         precision = np.promote_types(self.points.dtype, dtype)
         is_wider = precision != self.points.dtype
-        cells = bound_cells(self.points, precision) if is_wider else self.cells
+        layout = lay_out(self.points, precision) if is_wider else self.layout
         distances = np.empty((len(queries), k), dtype)
         indices = np.empty((len(queries), k), np.int32)
 
         def search_block(start: int, stop: int) -> int:
             block = queries[start:stop].astype(precision)
             work = Workspace.allocate(k, dtype)
-            search(cells, block, targets[start:stop], work, distances, indices)
+            search(layout, block, targets[start:stop], work, distances, indices)
             return stop - start
 
         block_rows = min(max(len(queries) // _BLOCK_COUNT, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
         map_blocks(search_block, len(queries), block_rows, progress)
         return Neighbors(distances, indices)
-
-
-def _put_self_first(indices: HostArray, rows: HostArray) -> None:
-    """Where a copy of a point came first, swap them, or replace it if the point was left out."""
-    displaced = np.flatnonzero(indices[:, 0] != rows)
-    own_columns = (indices[displaced] == displaced[:, None]).argmax(axis=1)
-    indices[displaced, own_columns] = indices[displaced, 0]
-    indices[displaced, 0] = displaced

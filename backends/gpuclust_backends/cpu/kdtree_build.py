@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.lanes import LANES, entry_kernel, inner_kernel
+from gpuclust_backends.cpu.lanes import LANES, aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_blocks
 from gpuclust_backends.protocol import HostArray
 
 #: A cell of this many rows stays in cache while one thread splits it all the way down.
 _CACHED_ROWS = 1 << 14
 _AXIS_SAMPLE = 64
-_CACHE_LINE = 64
 
 
-class Cells(NamedTuple):
+class Layout(NamedTuple):
     """What a search reads. The last axis is one vector, with NaN for a missing point or child."""
 
     leaves: HostArray  # (leaves, d, LANES) coordinates
@@ -46,30 +45,22 @@ def kd_sort(points: HostArray) -> tuple[HostArray, HostArray]:
     return points, order
 
 
-def bound_cells(points: HostArray, dtype: DTypeLike) -> Cells:
+def lay_out(points: HostArray, dtype: DTypeLike) -> Layout:
     """Lay out points that are in k-d order for a search that computes in `dtype`."""
     n, d = points.shape
     sizes = [-(-n // LANES)]
     while len(sizes) < 2 or sizes[-1] > 1:
         sizes.append(-(-sizes[-1] // LANES))
     level_starts = np.cumsum([0, *sizes[1:]])
-    leaves = _aligned_empty((sizes[0], d, LANES), dtype)
-    boxes = _aligned_empty((int(level_starts[-1]), d, 2, LANES), dtype)
+    leaves = aligned_zeros(sizes[0], d, LANES, dtype=dtype)
+    boxes = aligned_zeros(int(level_starts[-1]), d, 2, LANES, dtype=dtype)
     leaves[-1] = boxes[level_starts[1:] - 1] = np.nan
     _transpose_leaves(points, leaves)
     children = leaves.reshape(-1, d, 1, LANES)
     for parents in np.split(boxes, level_starts[1:-1]):
         _enclose(children, parents)
         children = parents
-    return Cells(leaves, boxes, level_starts[:-1])
-
-
-def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return Layout(leaves, boxes, level_starts[:-1])
 
 
 @entry_kernel

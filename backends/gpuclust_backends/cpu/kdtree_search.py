@@ -5,7 +5,7 @@ If too many turn up, the radius shrinks on the way; if too few, the query starts
 one. The guess changes only the time taken: the result is always the first k points in order of
 (key, row), where a key is a squared distance.
 
-Gaps are taken and squared in the dtype of the cells, and only their sum is rounded to the dtype of
+Gaps are taken and squared in the dtype of the layout, and only their sum is rounded to the dtype of
 the result. So near points keep their precision however far from the origin they lie.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lanes
-from gpuclust_backends.cpu.kdtree_build import Cells
+from gpuclust_backends.cpu.kdtree_build import Layout
 from gpuclust_backends.cpu.lanes import LANES, entry_kernel, inner_kernel
 from gpuclust_backends.protocol import HostArray
 
@@ -66,7 +66,7 @@ class Workspace(NamedTuple):
 
 @entry_kernel
 def search(
-    cells: Cells,
+    layout: Layout,
     queries: HostArray,
     targets: HostArray,
     work: Workspace,
@@ -79,7 +79,7 @@ def search(
     for row in range(len(queries)):
         guess = kth_key * (1 + margin)
         for limit in (guess, guess * (1 + margin), math.inf):
-            count = _gather(cells, queries[row], k, limit, work)
+            count = _gather(layout, queries[row], k, limit, work)
             if count >= k:
                 break
             margin = margin * _MARGIN_GROWTH if margin < _MAX_MARGIN else margin
@@ -94,11 +94,11 @@ def search(
 
 
 @inner_kernel
-def _gather(cells: Cells, query: HostArray, k: int, guess: float, work: Workspace) -> int:
+def _gather(layout: Layout, query: HostArray, k: int, guess: float, work: Workspace) -> int:
     """Find the k nearest points within the guess, and perhaps others; return how many."""
     pending, found = work.pending, work.found
     limit, last_row = found.keys.dtype.type(guess), _NO_ROW
-    pending.keys[0], pending.ids[0] = 0, len(cells.level_starts)
+    pending.keys[0], pending.ids[0] = 0, len(layout.level_starts)
     height, count = 1, 0
     while height:
         height -= 1
@@ -106,7 +106,7 @@ def _gather(cells: Cells, query: HostArray, k: int, guess: float, work: Workspac
         if _is_beyond(key, cell, limit, last_row):
             continue
         base, level = height, cell % LANES
-        height = _push_children(cells, cell, query, limit, pending, base)
+        height = _push_children(layout, cell, query, limit, pending, base)
         # Once there is a limit, putting leaves in order costs more than it saves.
         if level > 1 or limit == math.inf:
             _put_nearest_on_top(pending, base, height)
@@ -115,7 +115,7 @@ def _gather(cells: Cells, query: HostArray, k: int, guess: float, work: Workspac
             key, leaf = _entry(pending, height)
             if _is_beyond(key, leaf, limit, last_row):
                 continue
-            keys = _leaf_keys(cells.leaves, leaf // LANES, query)
+            keys = _leaf_keys(layout.leaves, leaf // LANES, query)
             count = lanes.append_within(found.keys, found.ids, count, keys, limit, leaf, 1)
             if count > 2 * k:
                 limit, last_row = _keep_nearest(work, count, k)
@@ -137,7 +137,7 @@ def _is_beyond(key: float, cell: int, limit: float, last_row: int) -> bool:
 
 @inner_kernel
 def _push_children(
-    cells: Cells, cell: int, query: HostArray, limit: float, pending: Entries, height: int
+    layout: Layout, cell: int, query: HostArray, limit: float, pending: Entries, height: int
 ) -> int:
     """Stack the children whose boxes come within the limit, and return the new height.
 
@@ -145,12 +145,14 @@ def _push_children(
     """
     level = cell % LANES
     child_bits = level * _LEVEL_BITS
-    node = cells.level_starts[level - 1] + (cell >> (child_bits + _LEVEL_BITS))
-    keys = lanes.zeros(cells.boxes)
+    node = layout.level_starts[level - 1] + (cell >> (child_bits + _LEVEL_BITS))
+    keys = lanes.full(LANES, layout.boxes.dtype.type(0))
     for axis in range(len(query)):
         offset = (node * len(query) + axis) * 2 * LANES
-        lower, upper = lanes.load(cells.boxes, offset), lanes.load(cells.boxes, offset + LANES)
-        keys = lanes.add_squared_gap(keys, lanes.clip(query[axis], lower, upper), query[axis])
+        lower = lanes.load(layout.boxes, offset, LANES)
+        upper = lanes.load(layout.boxes, offset + LANES, LANES)
+        gaps = lanes.subtract(_clip(query[axis], lower, upper), query[axis])
+        keys = lanes.add_product(keys, gaps, gaps)
     first_child = cell - 1
     new_height: int = lanes.append_within(
         pending.keys, pending.ids, height, keys, limit, first_child, 1 << child_bits
@@ -159,11 +161,20 @@ def _push_children(
 
 
 @inner_kernel
+def _clip(value: float, lower: Any, upper: Any) -> Any:
+    """NaN where `upper` is NaN, so a missing child is never within a limit."""
+    clipped = lanes.full(LANES, value)
+    clipped = lanes.where(lanes.greater(clipped, lower), clipped, lower)
+    return lanes.where(lanes.less(clipped, upper), clipped, upper)
+
+
+@inner_kernel
 def _leaf_keys(leaves: HostArray, leaf: int, query: HostArray) -> Any:
-    keys = lanes.zeros(leaves)
+    keys = lanes.full(LANES, leaves.dtype.type(0))
     for axis in range(len(query)):
-        coordinates = lanes.load(leaves, (leaf * len(query) + axis) * LANES)
-        keys = lanes.add_squared_gap(keys, coordinates, query[axis])
+        coordinates = lanes.load(leaves, (leaf * len(query) + axis) * LANES, LANES)
+        gaps = lanes.subtract(coordinates, query[axis])
+        keys = lanes.add_product(keys, gaps, gaps)
     return keys
 
 
@@ -203,7 +214,8 @@ def _sort(work: Workspace, count: int) -> None:
 @inner_kernel
 def _count_smaller(keys: HostArray, count: int, ranks: HostArray) -> None:
     for start in range(0, count, LANES):
-        own_keys, smaller = lanes.load(keys, start), lanes.zeros(ranks)
+        own_keys = lanes.load(keys, start, LANES)
+        smaller = lanes.full(LANES, ranks.dtype.type(0))
         for other in range(count):
             smaller = lanes.increment(smaller, lanes.greater(own_keys, keys[other]))
         lanes.store(ranks, start, smaller)
@@ -212,8 +224,9 @@ def _count_smaller(keys: HostArray, count: int, ranks: HostArray) -> None:
 @inner_kernel
 def _add_earlier_ties(found: Entries, count: int, ranks: HostArray) -> None:
     for start in range(0, count, LANES):
-        own_keys, own_rows = lanes.load(found.keys, start), lanes.load(found.ids, start)
-        before = lanes.load(ranks, start)
+        own_keys = lanes.load(found.keys, start, LANES)
+        own_rows = lanes.load(found.ids, start, LANES)
+        before = lanes.load(ranks, start, LANES)
         for other in range(count):
             key, row = _entry(found, other)
             is_earlier_tie = lanes.both(lanes.equal(own_keys, key), lanes.greater(own_rows, row))

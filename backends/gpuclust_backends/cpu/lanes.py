@@ -1,42 +1,64 @@
-"""Vectors of 16 numbers for Numba kernels.
+"""Short vectors for Numba kernels, and the only module that writes LLVM.
 
 LLVM's own vectoriser cannot keep a short vector in registers across a loop, nor pack the values
 that pass a test. These are generic LLVM vectors, which it lowers to whatever the CPU has.
 
+A width is a compile-time constant. An operand called `other` may be a vector or one number.
 Offsets count elements from the start of a C-contiguous array, and are not checked.
-Numba's cache does not watch this file: after an edit, touch the files that import it.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike
 
 from gpuclust_backends.jit import kernel
+from gpuclust_backends.protocol import HostArray
 
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_AVX512 = "+avx512f" in _FEATURES
+#: The usual width: one cache line, or one AVX-512 register, of float32.
 LANES = 16
 
-#: For a kernel that allocates nothing, and so can do without reference counts.
-entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
+# Counting references to array views would cost more than the work, so these cannot allocate.
+_kernel = partial(kernel, _nrt=False, no_cfunc_wrapper=True)
+_inner = partial(_kernel, no_cpython_wrapper=True, forceinline=True)
+#: For a kernel that Python calls.
+entry_kernel = _kernel()
 #: For one that only other kernels call. Python could not pass it a vector, and must not call it.
-inner_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+inner_kernel = _inner()
+#: An inner kernel whose sums may vectorise. Unlike full `fastmath`, it leaves infinities alone.
+summing_kernel = _inner(fastmath={"reassoc", "contract", "nsz"})
 
+_CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
 
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> HostArray:
+    """Start on a cache line, since a vector load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
 class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Lanes({dtype}, {width})")
 
 
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
 register_model(_Lanes)(_LanesModel)
@@ -44,17 +66,30 @@ register_model(_Lanes)(_LanesModel)
 
 def _operation(define: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function from argument types to (signature, code generator) into a kernel call."""
-    return cast(Callable[..., Any], intrinsic(define))
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(define))
+
+
+def _on_vectors(result: _Lanes, operands: list[Any], emit: Callable[..., Any]) -> Any:
+    """Define an operation by `emit(builder, *vectors)`, with any number copied to every lane."""
+    lanes = next((kind for kind in reversed(operands) if isinstance(kind, _Lanes)), result)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *(_broadcast(builder, value, lanes.width) for value in arguments))
+
+    kinds = [kind if isinstance(kind, _Lanes) else lanes.dtype for kind in operands]
+    return result(*kinds), generate
 
 
 def _integers(values: Any) -> Any:
-    return ir.Constant(ir.VectorType(_INT32, LANES), list(values))
+    return ir.VectorType(_INT32, len(values))(list(values))
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    vector = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+def _broadcast(builder: Any, value: Any, width: int) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    vector = ir.VectorType(value.type, width)(ir.Undefined)
     vector = builder.insert_element(vector, value, _INT32(0))
-    return builder.shuffle_vector(vector, vector, _integers([0] * LANES))
+    return builder.shuffle_vector(vector, vector, _integers([0] * width))
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
@@ -65,107 +100,121 @@ def _store(builder: Any, vector: Any, address: Any) -> None:
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
 
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    """Call an LLVM intrinsic that returns the type of its first argument."""
-    signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    """Call an LLVM intrinsic that returns the type of its first argument, a vector."""
+    vector = arguments[0].type
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    signature = ir.FunctionType(vector, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _suffix(vector: Any) -> str:
-    return f"v{LANES}{vector.type.element.intrinsic_name}"
+@_operation
+def full(typing: Any, width: Any, value: Any) -> Any:
+    """`np.full(width, value)`"""
+    lanes = _Lanes(types.unliteral(value), width.literal_value)
+    return _on_vectors(lanes, [width, value], lambda builder, _, vector: vector)
 
 
 @_operation
-def zeros(typing: Any, array: Any) -> Any:
-    """Zeros of the array's dtype."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_constant_null(signature.return_type)
-
-    return _Lanes(array.dtype)(array), generate
-
-
-@_operation
-def load(typing: Any, array: Any, offset: Any) -> Any:
-    """`array.flat[offset : offset + LANES]`"""
+def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`array.flat[offset : offset + width]`"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, array, *arguments)
+        address = _address(context, builder, array, *arguments[:2])
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return _Lanes(array.dtype)(array, types.intp), generate
+    return _Lanes(array.dtype, width.literal_value)(array, types.intp, width), generate
 
 
 @_operation
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    """`array.flat[offset : offset + LANES] = lanes`"""
+    """`array.flat[offset : offset + len(lanes)] = lanes`"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         _store(builder, arguments[2], _address(context, builder, array, *arguments[:2]))
 
-    return types.none(array, types.intp, _Lanes(array.dtype)), generate
+    return types.none(array, types.intp, _Lanes(array.dtype, lanes.width)), generate
 
 
 @_operation
-def clip(typing: Any, value: Any, lower: Any, upper: Any) -> Any:
-    """`np.clip(value, lower, upper)`; NaN where `upper` is NaN."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        clipped = _broadcast(builder, arguments[0])
-        for inside, limit in zip("><", arguments[1:], strict=True):
-            clipped = builder.select(builder.fcmp_ordered(inside, clipped, limit), clipped, limit)
-        return clipped
-
-    return lower(lower.dtype, lower, upper), generate
+def subtract(typing: Any, lanes: Any, other: Any) -> Any:
+    """`lanes - other`, for floats."""
+    return _on_vectors(lanes, [lanes, other], ir.IRBuilder.fsub)
 
 
 @_operation
-def add_squared_gap(typing: Any, total: Any, lanes: Any, value: Any) -> Any:
-    """`total + (lanes - value) ** 2`"""
+def add_product(typing: Any, total: Any, lanes: Any, other: Any) -> Any:
+    """`total + lanes * other`, for floats, in one step where the CPU has it."""
+    operands = [total, lanes, other]
+    return _on_vectors(total, operands, lambda builder, t, a, b: _call(builder, "fmuladd", a, b, t))
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        gap = builder.fsub(arguments[1], _broadcast(builder, arguments[2]))
-        return _call(builder, f"llvm.fmuladd.{_suffix(gap)}", gap, gap, arguments[0])
 
-    return total(total, total, total.dtype), generate
+@_operation
+def increment(typing: Any, counts: Any, mask: Any) -> Any:
+    """`counts + mask`, for integers."""
+    return _on_vectors(
+        counts, [counts, mask], lambda builder, a, b: builder.add(a, builder.zext(b, a.type))
+    )
 
 
 def _comparison(operator: str) -> Callable[..., Any]:
-    def compare(typing: Any, lanes: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def compare(typing: Any, lanes: Any, other: Any) -> Any:
+        def emit(builder: Any, left: Any, right: Any) -> Any:
             test = builder.fcmp_ordered if lanes.dtype in types.real_domain else builder.icmp_signed
-            return test(operator, arguments[0], _broadcast(builder, arguments[1]))
+            return test(operator, left, right)
 
-        return _Lanes(types.boolean)(lanes, lanes.dtype), generate
+        return _on_vectors(_Lanes(types.boolean, lanes.width), [lanes, other], emit)
 
     return _operation(compare)
 
 
-#: `lanes > value`
+# Each takes (lanes, other) and gives a mask, which is false wherever either is NaN.
 greater = _comparison(">")
-#: `lanes == value`
+less = _comparison("<")
+at_most = _comparison("<=")
 equal = _comparison("==")
 
 
 @_operation
 def both(typing: Any, first: Any, second: Any) -> Any:
-    """`first & second`"""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.and_(*arguments)
-
-    return first(first, first), generate
+    """`first & second`, for masks."""
+    return _on_vectors(first, [first, second], ir.IRBuilder.and_)
 
 
 @_operation
-def increment(typing: Any, counts: Any, where: Any) -> Any:
-    """`counts + where`, for booleans `where`."""
+def where(typing: Any, mask: Any, lanes: Any, other: Any) -> Any:
+    """`np.where(mask, lanes, other)`"""
+    return _on_vectors(lanes, [mask, lanes, other], ir.IRBuilder.select)
+
+
+@_operation
+def shift_in(typing: Any, previous: Any, lanes: Any) -> Any:
+    """`[previous[-1], *lanes[:-1]]`"""
+    picks = _integers(range(lanes.width - 1, 2 * lanes.width - 1))
+    return _on_vectors(
+        lanes, [previous, lanes], lambda builder, a, b: builder.shuffle_vector(a, b, picks)
+    )
+
+
+@_operation
+def bits(typing: Any, mask: Any) -> Any:
+    """An integer with bit i set where `mask[i]` is true."""
+    return types.int64(mask), lambda context, builder, _, arguments: _bits(builder, *arguments)
+
+
+@_operation
+def lowest_bit(typing: Any, number: Any) -> Any:
+    """The place of the lowest bit set in a number that is not 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(arguments[0], builder.zext(arguments[1], arguments[0].type))
+        return builder.cttz(arguments[0], cgutils.true_bit)
 
-    return counts(counts, _Lanes(types.boolean)), generate
+    return types.int64(types.int64), generate
 
 
 @_operation
@@ -175,25 +224,24 @@ def append_within(
     """Append each `lanes[i] <= limit` to `keys[:count]`, and `first + i * step` to `ids[:count]`.
 
     Rounds to the dtype of `keys` before it compares. Returns the new count. Both arrays need
-    room for `LANES` more, however few pass.
+    room for a whole vector more, however few pass.
     """
+    width = lanes.width
+    has_instruction = HAS_AVX512 and keys.dtype == types.float32 and width == LANES
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        key_array, id_array, end, new_keys, most, first_id, id_step = arguments
+        key_array, id_array, end, new_keys = arguments[:4]
+        most, first_id, id_step = (_broadcast(builder, value, width) for value in arguments[4:])
         if lanes.dtype != keys.dtype:
-            new_keys = builder.fptrunc(new_keys, ir.VectorType(most.type, LANES))
-        new_ids = builder.mul(_broadcast(builder, id_step), _integers(range(LANES)))
-        new_ids = builder.add(new_ids, _broadcast(builder, first_id))
-        passed = builder.fcmp_ordered("<=", new_keys, _broadcast(builder, most))
-        has_instruction = "+avx512f" in context.codegen().magic_tuple()[2]
-        pack = _pack_avx512 if has_instruction and keys.dtype == types.float32 else _pack
+            new_keys = builder.fptrunc(new_keys, most.type)
+        new_ids = builder.add(builder.mul(id_step, _integers(range(width))), first_id)
+        passed = builder.fcmp_ordered("<=", new_keys, most)
         columns = [
             (new_keys, _address(context, builder, keys, key_array, end)),
             (new_ids, _address(context, builder, ids, id_array, end)),
         ]
-        pack(builder, passed, columns)
-        added = _call(builder, f"llvm.ctpop.i{LANES}", builder.bitcast(passed, ir.IntType(LANES)))
-        return builder.add(end, builder.zext(added, end.type))
+        (_pack_avx512 if has_instruction else _pack)(builder, passed, columns)
+        return builder.add(end, builder.ctpop(_bits(builder, passed)))
 
     signature = types.intp(keys, ids, types.intp, lanes, keys.dtype, types.int32, types.int32)
     return signature, generate
@@ -202,17 +250,16 @@ def append_within(
 def _pack_avx512(builder: Any, passed: Any, columns: list[tuple[Any, Any]]) -> None:
     # Packing in a register and storing all lanes avoids the packing store, slow on AMD's Zen 4.
     for vector, address in columns:
-        name = f"llvm.x86.avx512.mask.compress.{_suffix(vector)}"
-        _store(builder, _call(builder, name, vector, vector, passed), address)
+        packed = _call(builder, "x86.avx512.mask.compress", vector, vector, passed)
+        _store(builder, packed, address)
 
 
 def _pack(builder: Any, passed: Any, columns: list[tuple[Any, Any]]) -> None:
     # Every lane is written and only those that pass move the cursor: no branch to mispredict.
-    bits = builder.zext(builder.bitcast(passed, ir.IntType(LANES)), _INT32)
-    with builder.if_then(cgutils.is_not_null(builder, bits)):
-        flags = builder.zext(passed, ir.VectorType(_INT32, LANES))
+    with builder.if_then(cgutils.is_not_null(builder, _bits(builder, passed))):
+        flags = builder.zext(passed, ir.VectorType(_INT32, passed.type.count))
         cursor = _INT32(0)
-        for lane in map(_INT32, range(LANES)):
+        for lane in map(_INT32, range(passed.type.count)):
             for vector, address in columns:
                 builder.store(builder.extract_element(vector, lane), builder.gep(address, [cursor]))
             cursor = builder.add(cursor, builder.extract_element(flags, lane))
