@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from datasets import mixture, real
 from gpuclust_backends.cpu.cells import CellIndex
 from gpuclust_backends.cpu.threads import thread_count
 from gpuclust_backends.protocol import HostArray
+from report import print_header, print_row
 
 #: Builds the graph of k neighbours: returns the input row behind each graph row, and its indices.
 Method = Callable[[HostArray, int], tuple[HostArray, HostArray]]
@@ -27,9 +29,7 @@ MAX_EXACT_ROWS = 100_000
 
 def gaussians(n: int, d: int) -> HostArray:
     """20 Gaussians of unequal size. Their noise fills every dimension, which is the hard case."""
-    rng = np.random.default_rng(0)
-    labels = rng.choice(20, n, p=rng.dirichlet(np.full(20, 2.0)))
-    return (rng.normal(size=(20, d))[labels] + rng.normal(size=(n, d))).astype(np.float32)
+    return mixture(n, d).rows.astype(np.float32)
 
 
 def curved_sheet(n: int, d: int) -> HostArray:
@@ -46,8 +46,7 @@ def cases(quick: bool, data: Path | None) -> Iterator[tuple[str, HostArray]]:
     yield "20 Gaussians", gaussians(n, 16)
     yield "8-D sheet", curved_sheet(n, 128)
     if data is not None:
-        with np.load(data / "real" / "banking77_minilm.npz") as file:
-            yield "Banking77 embeddings", np.ascontiguousarray(file["X"], np.float32)
+        yield "Banking77 embeddings", real(data, "banking77_minilm").rows.astype(np.float32)
     if not quick:
         yield "20 Gaussians", gaussians(n, 48)
         yield "20 Gaussians", gaussians(10 * n, 48)
@@ -96,9 +95,8 @@ def main() -> None:
     }
     if importlib.util.find_spec("pynndescent"):
         methods["PyNNDescent"] = pynndescent_graph
-    print(f"Time and recall for {options.k} neighbours on {thread_count()} thread(s).\n")
-    print("| data | shape |", " | ".join(methods), "|")
-    print("|---" * (2 + len(methods)) + "|")
+    print(f"Time and recall for {options.k} neighbours on {thread_count()} thread(s).")
+    print_header("data", "shape", *methods)
     for name, points in cases(options.quick, options.data):
         n, d = points.shape
         results = [
@@ -107,7 +105,7 @@ def main() -> None:
             else measure(run, points, options.k)
             for label, run in methods.items()
         ]
-        print(f"| {name} | {n:,} x {d} |", " | ".join(results), "|", flush=True)
+        print_row([name, f"{n:,} x {d}", *results])
 
 
 if __name__ == "__main__":

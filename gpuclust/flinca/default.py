@@ -16,13 +16,16 @@ from gpuclust_backends.protocol import Array, Backend, Contacts, HostArray, Neig
 #: The fewest typical points that make a cluster, unless the user says otherwise.
 LEAST_POINTS = 5
 LEAST_K = 5
+#: The most mass that a grove is asked to have, so that many small clusters can be found.
 _GROVE_CAP = 100
 _VOTING_ROUNDS = 3
 #: How much a join's two-hill gain adds to its separation.
 _HILLS = 0.6
 
 
-def grow_groves(backend: Backend, field: Field, least_mass: float) -> tuple[HostArray, HostArray]:
+def grow_groves(
+    backend: Backend, field: Field, least_mass: float | None
+) -> tuple[HostArray, HostArray]:
     """Return each point's guide, and its grove: the smallest unit that can be a cluster."""
     to_host = backend.to_host
     n, width = field.graph.indices.shape
@@ -33,9 +36,13 @@ def grow_groves(backend: Backend, field: Field, least_mass: float) -> tuple[Host
     trees, leaders = trees_of(guides)
 
     contacts, _ = _contacts(backend, field, trees)
-    grove_mass = max(least_mass, min(0.3 * math.sqrt(n), _GROVE_CAP))
-    leader_k, masses = to_host(field.k)[leaders], np.bincount(trees, weights)
-    groves = groves_of(contacts, brightness[leaders], leader_k, masses, grove_mass)[trees]
+    # The more neighbourhoods there are, the higher the tallest chance peak.
+    errors = max(0.5, 0.3 * math.log(n / 1000))
+    noise = errors * np.sqrt(2 / to_host(field.k)[leaders].clip(min=1))
+    if least_mass is None:
+        least_mass = min(max(0.3 * math.sqrt(n), LEAST_POINTS), _GROVE_CAP)
+    masses = np.bincount(trees, weights)
+    groves = groves_of(contacts, brightness[leaders], noise, masses, least_mass)[trees]
 
     # One guide per point leaves ragged borders, above all in many dimensions.
     voted, say = backend.to_device(groves), _say(backend, field)

@@ -38,8 +38,8 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     min_cluster_size : int or "auto", default="auto"
         The least total weight of a cluster; without weights, its rows. "auto" asks for about
         five distinct rows, and for more of a cluster that touches another.
-    significance : float, default=2.8
-        How well two clusters must be separated. Higher values give fewer; try 2 to 4.
+    significance : float, default=3.0
+        How well two clusters must be separated. Higher values give fewer; try 2 to 5.
     max_neighbors : int or "auto", default="auto"
         Neighbours kept per row, itself included. "auto" is 7 to 32, or 100 for the paper variant.
     neighbors : {"auto", "exact", "approximate", "keops"}, default="auto"
@@ -85,7 +85,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         n_clusters: int | None = None,
         *,
         min_cluster_size: int | Literal["auto"] = "auto",
-        significance: float = 2.8,
+        significance: float = 3.0,
         max_neighbors: int | Literal["auto"] = "auto",
         neighbors: SearchMethod = "auto",
         metric: str = "euclidean",
@@ -131,7 +131,11 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         points = self._frame.place(points)
         point_weights = np.bincount(point_of_counted, weights[counted])
         fitted = fit_points(backend, points, point_weights, self._frame.log_unit, settings)
-        self._index, self._weights, self._hierarchy = fitted.search, fitted.weights, fitted.hierarchy
+        self._index, self._weights, self._hierarchy = (
+            fitted.search,
+            fitted.weights,
+            fitted.hierarchy,
+        )
 
         self._point_of_row = np.empty(len(rows), np.int32)
         self._point_of_row[counted] = fitted.places[point_of_counted]

@@ -75,7 +75,8 @@ def fit_points(
             guides, groves = paper.group_trees(backend, field, brightness, settings.frequency_gap)
         else:
             brightness = to_host(field.density)
-            guides, groves = default.grow_groves(backend, field, least_mass)
+            grove_mass = None if settings.min_cluster_size is None else least_mass
+            guides, groves = default.grow_groves(backend, field, grove_mass)
         are_few = not settings.is_paper and rounding.are_few_and_repeated(weights)
         if are_few:
             groves = rounding.group_few(points)[to_host(working.order)]

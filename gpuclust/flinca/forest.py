@@ -1,16 +1,11 @@
 """The firefly forest: guides, trees, and groves of trees. Runs on the CPU for every backend."""
 
-import math
-
 import numpy as np
 
 from gpuclust.labels import without_gaps
 from gpuclust_backends.cpu.threads import fill_rows
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import Contacts, HostArray, Neighbors
-
-#: A peak that stands less than this many standard errors above its contact is noise.
-_NOISE = 0.5
 
 
 def find_guides(
@@ -52,15 +47,15 @@ def trees_of(guides: HostArray) -> tuple[HostArray, HostArray]:
 
 
 def groves_of(
-    contacts: Contacts, peaks: HostArray, peak_k: HostArray, masses: HostArray, least_mass: float
+    contacts: Contacts, peaks: HostArray, noise: HostArray, masses: HostArray, least_mass: float
 ) -> HostArray:
     """Return the grove of each tree: a tree that is only noise joins the one that it touches.
 
-    Contacts are taken brightest first, as a falling water level would uncover them.
+    Contacts are taken brightest first, as a falling water level would uncover them. A tree
+    stands if it has `least_mass`, and its peak rises its `noise` above the contact.
     """
     islands, owners = np.arange(len(peaks), dtype=np.int32), np.arange(len(peaks), dtype=np.int32)
-    # A contact above this level shows no valley.
-    waterlines = peaks - _NOISE * math.sqrt(2) / np.sqrt(peak_k)
+    waterlines = peaks - noise
     order = np.argsort(-contacts.levels)
     is_firm = np.zeros(len(peaks), bool)
     _absorb(contacts, order, peaks, waterlines, masses.copy(), least_mass, is_firm, islands, owners)
@@ -84,14 +79,14 @@ def _absorb(
     sources, targets, levels, _ = contacts
     for contact in order:
         high_tree, low_tree = sources[contact], targets[contact]
-        high, low = find_root(islands, high_tree), find_root(islands, low_tree)
+        high, low = _find_root(islands, high_tree), _find_root(islands, low_tree)
         if high == low:
             continue
         if peaks[high] < peaks[low]:
             high, low, high_tree, low_tree = low, high, low_tree, high_tree
         is_noise = masses[low] < least_mass or levels[contact] > waterlines[low]
         if (is_noise and not is_firm[low]) or masses[high] < least_mass:
-            owners[find_root(owners, low_tree)] = find_root(owners, high_tree)
+            owners[_find_root(owners, low_tree)] = _find_root(owners, high_tree)
             is_firm[high] |= is_firm[low]
         else:
             is_firm[high] = True
@@ -102,11 +97,11 @@ def _absorb(
 @kernel()
 def _point_at_roots(parents: HostArray) -> None:
     for i in range(len(parents)):
-        parents[i] = find_root(parents, parents[i])
+        parents[i] = _find_root(parents, parents[i])
 
 
 @kernel()
-def find_root(parents: HostArray, item: int) -> int:
+def _find_root(parents: HostArray, item: int) -> int:
     """Follow `parents` to an item that is its own parent, halving the path on the way."""
     while parents[item] != item:
         parents[item] = parents[parents[item]]

@@ -1,6 +1,7 @@
 """Reading clusters off the hierarchy of groves."""
 
 import heapq
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
 #: Separation beyond the significance level counts up to this much: a gap is a gap.
-_CLEAR_GAP = 3.4
+_CLEAR_GAP = 4.5
 
 
 class Hierarchy(NamedTuple):
@@ -38,8 +39,9 @@ class Hierarchy(NamedTuple):
 def choose_clusters(
     groves: HostArray, masses: HostArray, joins: Joins, significance: float | None
 ) -> Hierarchy:
-    """Keep the clusters with the most mass times lifetime, measured in separation.
+    """Keep the clusters with the most evidence: lifetime, in separation, times root mass.
 
+    By mass itself, one far outlying group would make all the rest a single cluster.
     With no significance level, each grove that is heavy enough is a cluster.
     """
     count = len(masses)
@@ -79,7 +81,7 @@ def _choose(
         node = count + join
         is_made[join] = births[node] == 0
         for child in children[join]:
-            own = masses[child] * (births[node] - births[child])
+            own = math.sqrt(masses[child]) * (births[node] - births[child])
             best_below[node] += max(own, best_below[child])
             if child >= count and own > best_below[child]:
                 is_made[child - count] = True

@@ -12,8 +12,9 @@ import numpy as np
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import Contacts, HostArray
 
-#: How much a difference between two peaks adds to their separation.
-_CONTRAST = 0.67
+#: Peaks this far apart in brightness add 1 to the separation. More adds nothing, or the far
+#: tail of a cluster would split off.
+_FULL_CONTRAST = 1.5
 #: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
 _FLOW_PRIOR = 0.37
 #: Separations of groves with no link between them start here.
@@ -150,10 +151,12 @@ def _separation(
         # With no gap between them, about reach / distance of a cluster's links would cross.
         expected = min(strengths[a] * reach_a, strengths[b] * reach_b) / math.sqrt(square)
         neck = math.log((expected + flow_prior) / (graph.flows[contact] + flow_prior))
-        separation = depth + neck + _CONTRAST * abs(peaks[a] - peaks[b])
+        separation = depth + neck + min(abs(peaks[a] - peaks[b]) / _FULL_CONTRAST, 1.0)
     else:
         separation = _UNLINKED + math.log(square) / 2
-    return separation - _TOO_LIGHT if min(masses[a], masses[b]) < least_mass else separation
+    if min(masses[a], masses[b]) < least_mass:
+        separation -= _TOO_LIGHT
+    return float(separation)
 
 
 @kernel()

@@ -1,0 +1,49 @@
+"""The data that the benchmarks share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from gpuclust_backends.protocol import HostArray
+
+
+class Labelled(NamedTuple):
+    name: str
+    rows: HostArray
+    truths: list[HostArray]  # valid labellings; 0 is noise
+
+
+def mixture(n: int, d: int, k: int = 20, gap: float = 6.0, seed: int = 0) -> Labelled:
+    """k unit Gaussians of unequal size, with centres at least `gap` apart."""
+    rng = np.random.default_rng(seed)
+    spread = max(0.7 * gap * k ** (1 / d) / np.sqrt(d), 1.0)
+    centres = rng.normal(0, spread, (1, d))
+    while len(centres) < k:
+        candidate = rng.normal(0, spread, (1, d))
+        if cdist(candidate, centres).min() >= gap:
+            centres = np.vstack((centres, candidate))
+    labels = rng.choice(k, n, p=rng.dirichlet(np.full(k, 2.0)))
+    rows = rng.normal(size=(n, d))
+    rows += centres[labels]
+    return Labelled(f"{n:,} x {d}", rows, [labels + 1])
+
+
+def suite(data: Path) -> Iterator[Labelled]:
+    """Gagolewski's benchmark suite, with its `uci` battery standardised."""
+    for path in sorted(data.glob("suite/*/*.data.gz")):
+        name, rows = path.name.removesuffix(".data.gz"), np.loadtxt(path)
+        if path.parent.name == "uci":
+            rows = rows[:, rows.std(axis=0) > 0]
+            rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+        truths = [np.loadtxt(file, int) for file in sorted(path.parent.glob(f"{name}.labels*"))]
+        yield Labelled(name, rows, truths)
+
+
+def real(data: Path, name: str) -> Labelled:
+    """A set stored as `real/NAME.npz`, with rows `X` and classes `y`."""
+    with np.load(data / "real" / f"{name}.npz") as file:
+        classes = np.unique(file["y"], return_inverse=True)[1]
+        return Labelled(name, file["X"].astype(np.float64), [classes + 1])

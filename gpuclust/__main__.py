@@ -1,0 +1,5 @@
+"""`python -m gpuclust`"""
+
+from gpuclust.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Users' files: reading them, choosing their features, and writing results beside them."""

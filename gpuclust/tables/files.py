@@ -1,0 +1,91 @@
+"""Reading tables and matrices, and writing labels."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gpuclust_backends.protocol import HostArray
+
+
+class Table(NamedTuple):
+    """A table's cells as text, exactly as they came."""
+
+    names: list[str]  # may repeat or be empty
+    cells: pl.DataFrame
+
+
+def read_matrix(path: Path) -> HostArray:
+    """Map a .npy file of rows by features. A vector is one feature."""
+    try:
+        matrix = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
+    if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf" or not matrix.size:
+        raise ValueError(
+            f"{path} holds {matrix.dtype} of shape {matrix.shape}, not rows of numbers."
+        )
+    return matrix.reshape(len(matrix), -1)
+
+
+def read_csv(path: Path) -> Table:
+    """Read comma-separated UTF-8 text, with or without a header line."""
+    try:
+        cells = pl.read_csv(path.read_bytes(), has_header=False, infer_schema=False)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(
+            f"{path} is not comma-separated UTF-8 text with the same columns on every line "
+            f"and no title above them: {str(error).splitlines()[0]}."
+        ) from error
+    cells = cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+    if cells.is_empty():
+        raise ValueError(f"{path} has no rows.")
+    first = [cell or "" for cell in cells.row(0)]
+    for separator, name in ((";", "semicolons"), ("\t", "tabs"), ("|", "bars")):
+        if "".join(first).count(separator) >= max(len(first) - 2, 1):
+            raise ValueError(f"{path} is separated by {name}. Save it with commas.")
+    if cells.width == 1 and cells[-1, 0].split()[1:]:
+        raise ValueError(f"{path} is separated by spaces. Save it with commas.")
+    if not _is_header(first, cells):
+        return Table([f"column_{number + 1}" for number in range(cells.width)], cells)
+    if cells.height == 1:
+        raise ValueError(f"{path} has a header but no rows.")
+    return Table(first, cells[1:])
+
+
+def as_numbers(cells: pl.Series) -> pl.Series:
+    """Each cell's value, or null if it is not a number."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    return (
+        cells.str.strip_chars().cast(pl.Float64, strict=False) if numbers.has_nulls() else numbers
+    )
+
+
+def _is_header(first: list[str], cells: pl.DataFrame) -> bool:
+    """A header has text above a number, or counts its columns as pandas does."""
+    counted = [name for name in first if name]
+    if len(counted) > 1 and counted == [str(number) for number in range(len(counted))]:
+        return True
+    for column in cells.head(100):
+        is_number = as_numbers(column).is_not_null()
+        if column[0] and not is_number[0] and (len(column) == 1 or is_number[1:].any()):
+            return True
+    return not as_numbers(pl.Series(first)).is_not_null().any()
+
+
+def write_labels(path: Path, table: Table | None, labels: HostArray) -> str:
+    """Write the table with one more column, whose name is returned. The write is atomic."""
+    names, cells = table or ([], pl.DataFrame())
+    name = "cluster"
+    while name in names:
+        name += "_new"
+    header = pl.DataFrame([[text or None for text in (*names, name)]], orient="row")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        with draft.open("wb") as file:
+            for part in (header, cells.hstack([pl.Series("cluster", labels)])):
+                part.write_csv(file, include_header=False)
+        draft.replace(path)
+    return name
