@@ -68,10 +68,9 @@ def print_false_splits() -> None:
     print_header("split in error", *(f"{n:,} rows" for n in sizes))
     for name, d in (("normal", 2), ("uniform", 2), ("lognormal", 2), ("normal", 20)):
         draws = [getattr(np.random.default_rng(seed), name) for seed in range(NULL_SEEDS)]
-        splits = [
-            [FLINCA().fit(draw(size=(n, d))).n_clusters_ > 1 for draw in draws] for n in sizes
-        ]
-        print_row([f"one {name}, {d}-D", *(f"{share:.0%}" for share in np.mean(splits, axis=1))])
+        counts = [[FLINCA().fit(draw(size=(n, d))).n_clusters_ for draw in draws] for n in sizes]
+        shares = (np.array(counts) > 1).mean(axis=1)
+        print_row([f"one {name}, {d}-D", *(f"{share:.0%}" for share in shares)])
 
 
 def print_published(data: Path) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuclust_backends.cpu.threads import fill_rows
+from gpuclust_backends.cpu.threads import fill_rows, gather
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
@@ -51,7 +51,7 @@ def find_distinct(rows: HostArray) -> Distinct:
     direction = np.random.default_rng(0).uniform(0.25, 0.5, d) / d
     keys = fill_rows(_project, np.empty(n), rows, direction)
     order = np.argsort(keys)
-    keys = keys[order]
+    keys = gather(keys, order)
     is_new = np.concatenate(([True], keys[1:] != keys[:-1]))
 
     ties = np.flatnonzero(~is_new)
@@ -76,7 +76,7 @@ def _project(start: int, stop: int, keys: HostArray, rows: HostArray, direction:
 
 
 def _differs_from_previous(rows: HostArray, order: HostArray, places: HostArray) -> HostArray:
-    unequal = rows.take(order[places], axis=0) != rows.take(order[places - 1], axis=0)
+    unequal = gather(rows, order[places]) != gather(rows, order[places - 1])
     return np.asarray(unequal.any(axis=1))
 
 

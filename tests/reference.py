@@ -18,3 +18,39 @@ def brute_neighbors(
         indices[row] = np.argsort(squared, kind="stable")[:k]
         distances[row] = np.sqrt(squared[indices[row]])
     return distances, indices
+
+
+def adaptive_k(distances, indices, dimension, threshold, least):
+    """The published test, with its logarithms and hyperbolic cosine."""
+    n, width = indices.shape
+    k = np.full(n, width - 1)
+    for i in range(n):
+        was_below = False
+        for c in range(1, width - 1):
+            ratios = distances[i, c : c + 2] / distances[indices[i, c], c : c + 2]
+            here, further = 4 * c * np.log(np.cosh(dimension * np.log(ratios) / 2))
+            was_below |= here < threshold
+            if c >= least and was_below and further >= threshold:
+                k[i] = c
+                break
+    return k
+
+
+def vote(indices, weights, groups, say):
+    tally = np.zeros((len(groups), groups.max() + 1))
+    np.add.at(tally, (indices[:, :1], groups[indices]), say * weights[indices])
+    own = tally[np.arange(len(groups)), groups]
+    return np.where(own == tally.max(axis=1), groups, tally.argmax(axis=1))
+
+
+def contacts(distances, indices, weights, groups, brightness, reach, say):
+    """Dense (g, g) levels and flows, with each group's own links on the diagonal."""
+    i, j = indices[:, :1], indices[:, 1:]
+    stretch = distances[:, 1:] / np.minimum(reach[i], reach[j])
+    level = np.minimum(brightness[i], brightness[j]) - 4 * np.log(np.maximum(stretch, 1))
+    strength = np.minimum(weights[i], weights[j]) * say[1:] / (1 + stretch**2 / 4) ** 4
+    shape = (groups.max() + 1,) * 2
+    levels, flows = np.full(shape, -np.inf), np.zeros(shape)
+    np.maximum.at(levels, (groups[i], groups[j]), level)
+    np.add.at(flows, (groups[i], groups[j]), strength)
+    return levels, flows

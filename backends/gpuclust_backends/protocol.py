@@ -27,7 +27,9 @@ class Neighbors(NamedTuple):
 
     def with_self_first(self) -> Self:
         """In a graph, put each point in column 0, in place, where a copy of it came first."""
-        displaced = (self.indices[:, 0] != np.arange(len(self.indices))).nonzero()[0]
+        displaced = (self.indices[:, 0] != np.arange(len(self.indices), dtype=np.int32)).nonzero()[
+            0
+        ]
         own_columns = (self.indices[displaced] == displaced[:, None]).argmax(axis=1)
         self.indices[displaced, own_columns] = self.indices[displaced, 0]
         self.indices[displaced, 0] = displaced
@@ -99,8 +101,14 @@ class Backend(Protocol):
         did not. Failing that, it is the last column.
         """
 
-    def ball_mass(self, graph: Neighbors, weights: Array, k: Array) -> Array:
-        """Sum, per point i, the weights in columns 0 to k[i] - 1."""
+    def log_density(
+        self, graph: Neighbors, weights: Array, k: Array, dimension: float, shortest: float
+    ) -> Array:
+        """Per point i, ln(mass / radius^dimension) in float64.
+
+        The mass is the weight of i and of columns 1 to k[i] - 1. The radius is the distance in
+        column k[i], or `shortest` if that is more.
+        """
 
     def vote(self, graph: Neighbors, weights: Array, groups: Array, say: Array) -> Array:
         """Move each point to the group with the most votes, keeping its own in a tie.

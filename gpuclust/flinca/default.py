@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from gpuclust.flinca.bridges import with_bridges
-from gpuclust.flinca.density import SHORTEST, Field, close_neighbors
+from gpuclust.flinca.density import Field, close_neighbors
 from gpuclust.flinca.forest import find_guides, groves_of, trees_of
 from gpuclust.flinca.hills import two_hill_gain
-from gpuclust.flinca.merge import Clusters, Joins, join_all
-from gpuclust.labels import group_maxima, without_gaps
+from gpuclust.flinca.merge import Joins, describe, join_all
+from gpuclust.labels import without_gaps
 from gpuclust_backends.protocol import Array, Backend, Contacts, HostArray, Neighbors
 
 #: The fewest typical points that make a cluster, unless the user says otherwise.
@@ -32,7 +31,7 @@ def grow_groves(
     columns = close_neighbors(n, width) + 1
     close = Neighbors(*(to_host(table)[:, :columns] for table in field.graph))
     brightness, weights = to_host(field.density), to_host(field.weights)
-    guides = find_guides(close, brightness, np.full(n, columns, np.int32), to_host(_reach(field)))
+    guides = find_guides(close, brightness, np.full(n, columns, np.int32), to_host(field.reach))
     trees, leaders = trees_of(guides)
 
     contacts, _ = _contacts(backend, field, trees)
@@ -54,35 +53,21 @@ def grow_groves(
 def join_groves(backend: Backend, field: Field, groves: HostArray, least_mass: float) -> Joins:
     """Join the groves, least separated first, and score each join."""
     points, weights, brightness, reach = map(
-        backend.to_host, (field.points, field.weights, field.density, _reach(field))
+        backend.to_host, (field.points, field.weights, field.density, field.reach)
     )
     contacts, strengths = _contacts(backend, field, groves)
-    membership = csc_array((weights, groves, np.arange(len(groves) + 1)))
-    clusters = Clusters(
-        masses=np.bincount(groves, weights),
-        peaks=group_maxima(groves, brightness),
-        # Flows are counted from both sides of a contact.
-        strengths=2 * strengths,
-        log_reaches=membership @ np.log(reach),
-        sums=membership @ points,
-    )
-    contacts = with_bridges(contacts, clusters.sums / clusters.masses[:, None])
+    clusters = describe(groves, points, weights, brightness, reach, strengths)
+    contacts = with_bridges(contacts, clusters.centres)
     children, separations = join_all(clusters, contacts, least_mass)
     return Joins(
         children, separations + _HILLS * two_hill_gain(children, groves, points, brightness)
     )
 
 
-def _reach(field: Field) -> Array:
-    """The distance to each point's last close neighbour."""
-    distances = field.graph.distances
-    return distances[:, close_neighbors(*distances.shape)].clip(SHORTEST, None)
-
-
 def _say(backend: Backend, field: Field) -> Array:
     """How much each column of the neighbour table counts."""
     n, width = field.graph.indices.shape
-    return backend.to_device(np.exp(-2 * np.arange(width) / close_neighbors(n, width)))
+    return backend.to_device(np.exp(-2 * np.arange(width) / max(close_neighbors(n, width), 1)))
 
 
 def _contacts(backend: Backend, field: Field, groups: HostArray) -> tuple[Contacts, HostArray]:
@@ -91,7 +76,7 @@ def _contacts(backend: Backend, field: Field, groups: HostArray) -> tuple[Contac
         field.weights,
         backend.to_device(groups),
         field.density,
-        _reach(field),
+        field.reach,
         _say(backend, field),
     )
     return Contacts(*map(backend.to_host, contacts)), backend.to_host(strengths)

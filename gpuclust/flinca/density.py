@@ -23,6 +23,7 @@ class Field(NamedTuple):
     dimension: float
     k: Array  # (n,) adaptive neighbour counts
     density: Array  # (n,) its logarithm, up to a constant
+    reach: Array  # (n,) the distance to the last close neighbour
 
 
 def table_width(n: int) -> int:
@@ -45,12 +46,12 @@ def measure(
     least_k: int,
 ) -> Field:
     """Estimate the density at each point as the mass of its adaptive ball over radius^D."""
-    xp = backend.xp
     k = _adaptive_k(backend, graph, dimension, threshold, least_k)
-    radii = xp.take_along_axis(graph.distances, k[:, None], axis=1)[:, 0].astype(xp.float64)
-    mass = backend.ball_mass(graph, weights, xp.maximum(k, 1))
-    density = xp.log(mass) - dimension * xp.log(xp.maximum(radii, SHORTEST))
-    return Field(points, weights, graph, dimension, k, density)
+    density = backend.log_density(graph, weights, k, dimension, SHORTEST)
+    reach = backend.xp.maximum(
+        graph.distances[:, close_neighbors(*graph.distances.shape)], SHORTEST
+    )
+    return Field(points, weights, graph, dimension, k, density, reach)
 
 
 def dimension_at_table_scale(backend: Backend, graph: Neighbors, n_features: int) -> float:

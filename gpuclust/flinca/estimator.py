@@ -21,6 +21,7 @@ from gpuclust.validation import (
     check_weights,
 )
 from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import HostArray, Neighbors, SearchMethod
 
 _MEMBERSHIP_ROWS = 1 << 17
@@ -126,7 +127,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         first_rows = counted[first_rows]
         _check_enough_points(self.n_clusters, len(first_rows))
 
-        points = rows.take(first_rows, axis=0)
+        points = gather(rows, first_rows)
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
         points = self._frame.place(points)
         point_weights = np.bincount(point_of_counted, weights[counted])
@@ -138,21 +139,21 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         )
 
         self._point_of_row = np.empty(len(rows), np.int32)
-        self._point_of_row[counted] = fitted.places[point_of_counted]
+        self._point_of_row[counted] = gather(fitted.places, point_of_counted)
         if len(counted) < len(rows):
             self._point_of_row[weights == 0] = self._nearest(rows[weights == 0], 1).indices[:, 0]
         of_row = self._point_of_row
-        row_of_point = first_rows[backend.to_host(fitted.search.order)]
+        row_of_point = gather(first_rows, backend.to_host(fitted.search.order))
 
         self.n_clusters_ = int(self.n_clusters or fitted.hierarchy.n_chosen)
         self._point_labels = labels = self._label_points(self.n_clusters_)
         below_peak = fitted.density - group_maxima(labels, fitted.density)[labels]
-        self.labels_ = labels[of_row]
+        self.labels_ = gather(labels, of_row)
         self.leaders_ = row_of_point[_brightest(labels, fitted.brightness)]
-        self.outlier_scores_ = np.abs(np.expm1(below_peak / fitted.dimension))[of_row]
-        self.brightness_ = fitted.brightness[of_row]
-        self.guides_ = row_of_point[fitted.guides][of_row]
-        self.n_neighbors_ = fitted.k[of_row]
+        self.outlier_scores_ = gather(np.abs(np.expm1(below_peak / fitted.dimension)), of_row)
+        self.brightness_ = gather(fitted.brightness, of_row)
+        self.guides_ = gather(row_of_point[fitted.guides], of_row)
+        self.n_neighbors_ = gather(fitted.k, of_row)
         self.intrinsic_dim_ = fitted.dimension
         return self
 
@@ -186,7 +187,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         check_count("n_clusters", n_clusters, 1)
         _check_enough_points(n_clusters, len(self._weights))
-        return np.asarray(self._label_points(n_clusters)[self._point_of_row])
+        return gather(self._label_points(n_clusters), self._point_of_row)
 
     def _settings(self) -> Settings:
         check_count("n_clusters", self.n_clusters, 1, None)

@@ -9,6 +9,7 @@ from gpuclust.flinca.density import Field
 from gpuclust.flinca.hierarchy import Hierarchy, choose_clusters
 from gpuclust.labels import inverse
 from gpuclust.progress import progress_bar
+from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import (
     Array,
     Backend,
@@ -64,7 +65,7 @@ def fit_points(
     graph = _neighbor_graph(working, settings)
     # Copies are no new evidence, so masses are counted in typical points.
     typical = float(np.median(weights))
-    masses = backend.to_device(weights[to_host(working.order)] / typical)
+    masses = backend.to_device(gather(weights, to_host(working.order)) / typical)
     least_mass = _least_mass(weights, typical, settings)
 
     with progress_bar("Clustering", 3, "stage", settings.verbose) as progress:

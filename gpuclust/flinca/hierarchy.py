@@ -12,8 +12,9 @@ from gpuclust_backends.cpu.grouping import rows_by_group
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
-#: Separation beyond the significance level counts up to this much: a gap is a gap.
-_CLEAR_GAP = 4.5
+#: Lifetimes are measured within this range around the significance level. Below it all joins are
+#: noise alike, and above it a gap is a gap.
+_LIFETIME_RANGE = (-0.5, 4.5)
 
 
 class Hierarchy(NamedTuple):
@@ -49,11 +50,11 @@ def choose_clusters(
     masses = np.concatenate((masses, np.zeros(count - 1)))
     _accumulate(joins.children, heights, masses)
     if significance is None:
-        births = (heights > ALWAYS_JOINED).astype(float)
+        is_made = heights[count:] <= ALWAYS_JOINED
     else:
-        births = np.clip(heights - significance, 0, _CLEAR_GAP)
-    is_made = np.zeros(count - 1, bool)
-    _choose(joins.children, births, masses, np.zeros(len(masses)), is_made)
+        is_made = heights[count:] <= significance
+        births = np.clip(heights - significance, *_LIFETIME_RANGE)
+        _choose(joins.children, births, masses, np.zeros(len(masses)), is_made)
     order = np.lexsort((heights[count:], ~is_made))
     return Hierarchy(groves, joins.children, order, count - int(is_made.sum()))
 
@@ -76,14 +77,17 @@ def _choose(
     best_below: HostArray,
     is_made: HostArray,
 ) -> None:
+    """Also make each join whose own evidence is more than the best clusters below it have."""
     count = len(children) + 1
     for join in range(count - 1):
         node = count + join
-        is_made[join] = births[node] == 0
         for child in children[join]:
             own = math.sqrt(masses[child]) * (births[node] - births[child])
-            best_below[node] += max(own, best_below[child])
-            if child >= count and own > best_below[child]:
+            if child >= count and not is_made[child - count] and own <= best_below[child]:
+                best_below[node] += best_below[child]
+                continue
+            best_below[node] += own
+            if child >= count:
                 is_made[child - count] = True
     for join in range(count - 2, -1, -1):
         for child in children[join]:

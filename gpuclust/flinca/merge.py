@@ -16,9 +16,10 @@ from gpuclust_backends.protocol import Contacts, HostArray
 #: tail of a cluster would split off.
 _FULL_CONTRAST = 1.5
 #: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
-_FLOW_PRIOR = 0.37
+_FLOW_PRIOR = 0.7
 #: Separations of groves with no link between them start here.
 _UNLINKED = 1e4
+_TINY = 1e-300
 #: Taken off the separation of a cluster that is too light to stand alone.
 _TOO_LIGHT = 1e6
 #: Only the joins of such clusters score below this.
@@ -30,13 +31,14 @@ _SLACK = 0.02
 
 
 class Clusters(NamedTuple):
-    """What is known of each grove. All but the peak add up when two are joined."""
+    """What is known of each grove: enough to work out the same for a join of two."""
 
     masses: HostArray
     peaks: HostArray  # the greatest brightness
     strengths: HostArray  # of all links, inner ones too
     log_reaches: HostArray  # weighted sum of ln reach
-    sums: HostArray  # (g, d) weighted sum of points
+    centres: HostArray  # (g, d)
+    scatters: HostArray  # weighted sum of squared distances from the centre
 
 
 class Joins(NamedTuple):
@@ -55,6 +57,53 @@ class _Graph(NamedTuple):
     levels: HostArray
     flows: HostArray
     scores: HostArray  # the separation last put on the heap
+
+
+def describe(
+    groves: HostArray,
+    points: HostArray,
+    weights: HostArray,
+    brightness: HostArray,
+    reach: HostArray,
+    strengths: HostArray,
+) -> Clusters:
+    """Sum up the points of each grove, given the strength of the links that start in it."""
+    count = len(strengths)
+    clusters = Clusters(
+        masses=np.zeros(count),
+        peaks=np.full(count, -np.inf),
+        # A flow counts the links from both sides of a contact.
+        strengths=2 * strengths,
+        log_reaches=np.zeros(count),
+        centres=np.zeros((count, points.shape[1])),
+        scatters=np.zeros(count),
+    )
+    _describe(groves, points, weights, brightness, np.log(reach), clusters)
+    return clusters
+
+
+@kernel()
+def _describe(
+    groves: HostArray,
+    points: HostArray,
+    weights: HostArray,
+    brightness: HostArray,
+    log_reach: HostArray,
+    clusters: Clusters,
+) -> None:
+    masses, peaks, _, log_reaches, centres, scatters = clusters
+    for i in range(len(groves)):
+        grove, square = groves[i], 0.0
+        share = weights[i] / (masses[grove] + weights[i])
+        # A running mean loses nothing when the grove lies far from the origin.
+        for column in range(points.shape[1]):
+            offset = points[i, column] - centres[grove, column]
+            centres[grove, column] += share * offset
+            square += offset * offset
+        scatters[grove] += share * masses[grove] * square
+        masses[grove] += weights[i]
+        peaks[grove] = max(peaks[grove], brightness[i])
+        log_reaches[grove] += weights[i] * log_reach[i]
 
 
 def join_all(groves: Clusters, contacts: Contacts, least_mass: float) -> Joins:
@@ -140,23 +189,38 @@ def _separation(
     clusters: Clusters, graph: _Graph, contact: int, flow_prior: float, least_mass: float
 ) -> float:
     a, b = graph.clusters[2 * contact], graph.clusters[2 * contact + 1]
-    masses, peaks, strengths, log_reaches, sums = clusters
-    reach_a, reach_b = math.exp(log_reaches[a] / masses[a]), math.exp(log_reaches[b] / masses[b])
-    square = reach_a * reach_b / 4
-    for column in range(sums.shape[1]):
-        square += (sums[a, column] / masses[a] - sums[b, column] / masses[b]) ** 2
-
+    masses, peaks, _, _, centres, _ = clusters
+    square = _square_distance(centres, a, b)
     if graph.flows[contact] > 0:
         depth = min(peaks[a], peaks[b]) - graph.levels[contact]
-        # With no gap between them, about reach / distance of a cluster's links would cross.
-        expected = min(strengths[a] * reach_a, strengths[b] * reach_b) / math.sqrt(square)
+        expected = min(_open_flow(clusters, a, square), _open_flow(clusters, b, square))
         neck = math.log((expected + flow_prior) / (graph.flows[contact] + flow_prior))
         separation = depth + neck + min(abs(peaks[a] - peaks[b]) / _FULL_CONTRAST, 1.0)
     else:
-        separation = _UNLINKED + math.log(square) / 2
+        separation = _UNLINKED + math.log(square + _TINY) / 2
     if min(masses[a], masses[b]) < least_mass:
         separation -= _TOO_LIGHT
     return float(separation)
+
+
+@kernel()
+def _open_flow(clusters: Clusters, cluster: int, square_distance: float) -> float:
+    """The flow to a neighbour with no gap between: reach / length of the cluster's links cross."""
+    mass = clusters.masses[cluster]
+    reach = math.exp(clusters.log_reaches[cluster] / mass)
+    square_radius = clusters.scatters[cluster] / mass + reach * reach / 2
+    # A ring shares its centre with its core. A small cluster is far from a large one's centre,
+    # which would let the large one swallow it whatever lies between them.
+    length = math.sqrt(min(max(square_distance, square_radius / 4), 16 * square_radius))
+    return float(clusters.strengths[cluster] * reach / length)
+
+
+@kernel()
+def _square_distance(centres: HostArray, a: int, b: int) -> float:
+    total = 0.0
+    for column in range(centres.shape[1]):
+        total += (centres[a, column] - centres[b, column]) ** 2
+    return total
 
 
 @kernel()
@@ -196,10 +260,12 @@ def _link(graph: _Graph, end: int) -> None:
 
 @kernel()
 def _add(clusters: Clusters, kept: int, gone: int) -> None:
-    masses, peaks, strengths, log_reaches, sums = clusters
+    masses, peaks, strengths, log_reaches, centres, scatters = clusters
+    share = masses[gone] / (masses[kept] + masses[gone])
+    scatters[kept] += scatters[gone] + share * masses[kept] * _square_distance(centres, kept, gone)
     masses[kept] += masses[gone]
     peaks[kept] = max(peaks[kept], peaks[gone])
     strengths[kept] += strengths[gone]
     log_reaches[kept] += log_reaches[gone]
-    for column in range(sums.shape[1]):
-        sums[kept, column] += sums[gone, column]
+    for column in range(centres.shape[1]):
+        centres[kept, column] += share * (centres[gone, column] - centres[kept, column])

@@ -85,7 +85,7 @@ def write_labels(path: Path, table: Table | None, labels: HostArray) -> str:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:
-            for part in (header, cells.hstack([pl.Series("cluster", labels)])):
+            for part in (header, pl.DataFrame([*cells, pl.Series("cluster", labels)])):
                 part.write_csv(file, include_header=False)
         draft.replace(path)
     return name

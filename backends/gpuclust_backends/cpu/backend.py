@@ -24,7 +24,7 @@ class NumpyBackend:
 
     to_device = to_host = staticmethod(np.asarray)
     adaptive_k = staticmethod(flinca_steps.adaptive_k)
-    ball_mass = staticmethod(flinca_steps.ball_mass)
+    log_density = staticmethod(flinca_steps.log_density)
     vote = staticmethod(flinca_steps.vote)
     contacts = staticmethod(flinca_steps.contacts)
 

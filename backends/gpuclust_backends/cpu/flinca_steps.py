@@ -49,19 +49,29 @@ def _differ(first: float, second: float, ratio_limit: float) -> bool:
     return max(first, second) >= ratio_limit * min(first, second)
 
 
-def ball_mass(graph: Neighbors, weights: HostArray, k: HostArray) -> HostArray:
-    return fill_rows(_ball_mass, np.empty(len(k)), graph.indices, weights, k)
+def log_density(
+    graph: Neighbors, weights: HostArray, k: HostArray, dimension: float, shortest: float
+) -> HostArray:
+    return fill_rows(_log_density, np.empty(len(k)), *graph, weights, k, dimension, shortest)
 
 
 @kernel()
-def _ball_mass(
-    start: int, stop: int, mass: HostArray, indices: HostArray, weights: HostArray, k: HostArray
+def _log_density(
+    start: int,
+    stop: int,
+    density: HostArray,
+    distances: HostArray,
+    indices: HostArray,
+    weights: HostArray,
+    k: HostArray,
+    dimension: float,
+    shortest: float,
 ) -> None:
     for i in range(start, stop):
-        total = 0.0
-        for c in range(k[i]):
-            total += weights[indices[i, c]]
-        mass[i] = total
+        mass = weights[i]
+        for c in range(1, k[i]):
+            mass += weights[indices[i, c]]
+        density[i] = math.log(mass) - dimension * math.log(max(distances[i, k[i]], shortest))
 
 
 def vote(graph: Neighbors, weights: HostArray, groups: HostArray, say: HostArray) -> HostArray:

@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numba
+import numpy as np
 
 from gpuclust_backends.protocol import HostArray
 
 Result = TypeVar("Result")
 
-_ROWS_PER_BLOCK = 1 << 14
+_ROWS_PER_BLOCK = 1 << 15
 
 
 def thread_count() -> int:
@@ -53,3 +54,12 @@ def fill_rows(kernel: Callable[..., None], out: HostArray, *arguments: object) -
     """Have `kernel(start, stop, out, *arguments)` fill all rows of `out`, and return `out`."""
     map_blocks(lambda start, stop: kernel(start, stop, out, *arguments), len(out), _ROWS_PER_BLOCK)
     return out
+
+
+def gather(values: HostArray, rows: HostArray) -> HostArray:
+    """`values[rows]` for valid rows, on all threads: scattered reads wait on memory."""
+
+    def take(start: int, stop: int, out: HostArray) -> None:
+        values.take(rows[start:stop], axis=0, out=out[start:stop], mode="clip")
+
+    return fill_rows(take, np.empty((len(rows), *values.shape[1:]), values.dtype))

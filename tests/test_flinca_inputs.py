@@ -1,0 +1,230 @@
+"""Inputs that break other clustering libraries."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import ari, blobs, same_partition, wide_blobs
+from scipy.sparse import csr_array
+
+from gpuclust import FLINCA
+
+B, TRUTH = blobs()
+SEEDS = range(5)
+
+
+def assert_finds(X, truth, **parameters):
+    model = FLINCA(**parameters).fit(X)
+    assert same_partition(model.labels_, truth)
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("copies", [2, 8, 500])
+def test_repeated_rows(copies):
+    assert_finds(B.repeat(copies, axis=0), TRUTH.repeat(copies))
+
+
+def test_the_paper_variant_takes_repeated_rows():
+    once = FLINCA(variant="paper").fit_predict(B)
+    assert_finds(B.repeat(8, axis=0), once.repeat(8), variant="paper")
+
+
+def test_one_row_repeated_far_more_than_the_rest():
+    X = np.vstack((B, np.tile((40, -7), (100_000, 1))))
+    assert_finds(X, np.r_[TRUTH, np.full(100_000, 3)])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("size", "sd"), [(300, 1), (300, 0.3), (30, 1), (20_000, 1)])
+def test_values_rounded_to_integers(size, sd, seed):
+    X, truth = blobs(size, sd, seed=seed)
+    assert_finds(X.round(), truth)
+
+
+@pytest.mark.parametrize("steps", [(1, 1e-9), (1, 0.05), (0.7, 0.1)])
+def test_columns_rounded_to_different_steps(steps):
+    X, truth = blobs(3000, 1.0)
+    assert_finds((X / steps).round() * steps, truth)
+
+
+def test_a_column_of_few_categories_still_separates(rng):
+    category = rng.integers(3, size=1500)
+    assert_finds(np.c_[category, rng.normal(size=1500)], category)
+
+
+@pytest.mark.parametrize(
+    "points", [[(0, 0), (5, 5), (9, 0)], [(0,), (1,)], [(0, 0), (7, 1), (3, 9), (12, 8), (20, 3)]]
+)
+def test_a_few_points_many_times_each(points):
+    assert_finds(np.repeat(points, 20, axis=0), np.arange(len(points)).repeat(20))
+
+
+def test_a_rounded_column_on_its_own(rng):
+    values = rng.normal(size=(2000, 1)).round()
+    assert FLINCA().fit(values).n_clusters_ == 1
+    assert_finds(np.vstack((values, values + 20)), np.arange(4000) // 2000)
+
+
+@pytest.mark.parametrize("variant", ["default", "paper"])
+def test_row_order_on_a_lattice(rng, variant):
+    X = rng.integers(30, size=(400, 2))
+    labels = FLINCA(6, variant=variant).fit_predict(X)
+    found = FLINCA(variant=variant).fit_predict(X)
+    for _ in SEEDS:
+        order = rng.permutation(400)
+        model = FLINCA(variant=variant).fit(X[order])
+        assert_array_equal(model.labels_, found[order])
+        assert_array_equal(model.cut(6), labels[order])
+
+
+@pytest.mark.parametrize("shape", [(500, 2), (3000, 2), (20_000, 2), (2000, 5), (1000, 50)])
+@pytest.mark.parametrize(("kind", "allowed"), [("normal", 0), ("uniform", 2)])
+def test_no_structure_is_one_cluster(kind, allowed, shape):
+    # A split is a statistical test, so chance passes it now and then.
+    draws = (getattr(np.random.default_rng(seed), kind)(size=shape) for seed in range(20))
+    assert sum(FLINCA().fit(X).n_clusters_ > 1 for X in draws) <= allowed
+
+
+@pytest.mark.parametrize("variant", ["default", "paper"])
+@pytest.mark.parametrize("X", [np.ones((30, 2)), B[:1], B[:2], B[:3]], ids=["equal", "1", "2", "3"])
+def test_too_little_data_still_gives_results(X, variant):
+    model = FLINCA(variant=variant).fit(X)
+    assert model.n_clusters_ == 1 or variant == "paper"
+    assert_array_equal(model.predict(X), model.labels_)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert np.isfinite([model.brightness_, model.outlier_scores_]).all()
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pytest.param((B + 1e5).astype(np.float32), id="float32 + 1e5"),
+        pytest.param(B + 1e9, id="+ 1e9"),
+        pytest.param((B * 1e20).astype(np.float32), id="float32 * 1e20"),
+        pytest.param((B * 1e-25).astype(np.float32), id="float32 * 1e-25"),
+        pytest.param((B - 10) * 1e307, id="* 1e307"),
+        pytest.param(B * 1e-300, id="* 1e-300"),
+        pytest.param(np.c_[B, np.full(150, 7.0)], id="constant column"),
+        pytest.param(np.c_[B, np.full(150, 1e30)], id="huge constant column"),
+        pytest.param(B[:, :1], id="one column"),
+        pytest.param((B * 100).astype(int), id="int"),
+        pytest.param(B.astype(np.float16), id="float16"),
+        pytest.param(np.asfortranarray(B), id="Fortran order"),
+        pytest.param(B.tolist(), id="list"),
+        pytest.param(pd.DataFrame(B, columns=["x", "y"]), id="pandas"),
+        pytest.param(pl.DataFrame(B, schema=["x", "y"]), id="Polars"),
+    ],
+)
+def test_forms_of_the_same_data(X):
+    before = np.array(X)
+    assert_finds(X, TRUTH)
+    assert_array_equal(np.array(X), before)
+
+
+def test_booleans(rng):
+    X = (rng.random((3, 60)) < 0.5)[TRUTH] ^ (rng.random((150, 60)) < 0.08)
+    assert_finds(X, TRUTH)
+
+
+def test_read_only_memory_map(tmp_path):
+    np.save(tmp_path / "rows.npy", B)
+    assert_finds(np.load(tmp_path / "rows.npy", mmap_mode="r"), TRUTH)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+@pytest.mark.parametrize(("offset", "dtype"), [(1e5, np.float32), (1e9, np.float64)])
+@pytest.mark.parametrize("n_clusters", [None, 6])
+def test_tight_clusters_far_apart(n_clusters, offset, dtype, width):
+    wide = np.tile(B, width // 2)
+    X = np.vstack((wide, wide + offset)).astype(dtype)
+    assert_finds(X, np.r_[TRUTH, TRUTH + 3], n_clusters=n_clusters)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_fill_value_among_the_rows(dtype):
+    model = FLINCA().fit(np.vstack((B, [(9.97e36, 0)])).astype(dtype))
+    assert same_partition(model.labels_[:-1], TRUTH)
+    assert model.outlier_scores_.argmax() == 150
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(np.float32, np.float64), (np.float64, np.float32)])
+def test_predict_in_the_other_precision(fitted, asked):
+    model = FLINCA().fit(B.astype(fitted))
+    assert_array_equal(model.predict(B.astype(asked)), model.labels_)
+
+
+def test_twenty_million_copies():
+    X = np.tile(np.float32([[3], [1]]), (10_000_000, 1))
+    assert not FLINCA(1).fit_predict(X).any()
+
+
+def test_rows_of_weight_zero_have_no_say():
+    X = np.vstack((np.full((5, 2), 100) + B[:5], B))
+    model, without = (
+        FLINCA().fit(X, sample_weight=np.r_[np.zeros(5), np.ones(150)]),
+        FLINCA().fit(B),
+    )
+    assert_array_equal(model.labels_[5:], without.labels_)
+    assert_array_equal(model.leaders_, without.leaders_ + 5)
+    assert_array_equal(model.labels_[:5], model.labels_[-1])
+
+
+def test_weights_make_the_density():
+    X = np.indices((60, 30)).reshape(2, -1).T
+    weights = sum(np.exp(-((X - centre) ** 2).sum(axis=1) / 72) for centre in [(15, 15), (44, 15)])
+    assert ari(X[:, 0] < 30, FLINCA().fit_predict(X, sample_weight=weights)) > 0.9
+
+
+def test_cosine_ignores_length(rng):
+    X, truth = wide_blobs()
+    assert_finds(X * rng.lognormal(0, 3, (len(X), 1)), truth, metric="cosine")
+
+
+def test_cosine_names_a_zero_row():
+    X, _ = wide_blobs()
+    X[17] = 0
+    with pytest.raises(ValueError, match="Row 17 is all zeros"):
+        FLINCA(metric="cosine").fit(X)
+
+
+def with_cell(value):
+    X = B.copy()
+    X[7, 1] = value
+    return X
+
+
+@pytest.mark.parametrize(
+    ("X", "error", "message"),
+    [
+        (with_cell(np.nan), ValueError, "NaN in row 7, column 1"),
+        (with_cell(-np.inf), ValueError, "infinity in row 7, column 1"),
+        (pd.DataFrame(with_cell(np.nan), columns=["x", "y"]), ValueError, "row 7, column 'y'"),
+        (np.ma.masked_equal(with_cell(-999), -999), ValueError, "row 7, column 1"),
+        (B[:0], ValueError, "0 sample"),
+        (B[:, 0], ValueError, "1D array"),
+        (csr_array(B), TypeError, "Sparse data"),
+    ],
+)
+def test_bad_rows_are_named(X, error, message):
+    with pytest.raises(error, match=message):
+        FLINCA().fit(X)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(np.ones(3), "shape"), (np.zeros(150), "zero in every row"), (7.0 - np.arange(150), "row 8")],
+)
+def test_bad_weights_are_named(weights, message):
+    with pytest.raises(ValueError, match=f"sample_weight.*{message}"):
+        FLINCA().fit(B, sample_weight=weights)
+
+
+def test_more_clusters_than_distinct_rows():
+    with pytest.raises(ValueError, match="n_clusters=4 is more than the 3 distinct rows"):
+        FLINCA(4).fit(B[:3].repeat(20, axis=0))
+
+
+def test_rows_times_clusters_past_32_bits():
+    X, truth = blobs(2200, 1.0, 20 * np.indices((40, 25)).reshape(2, -1).T)
+    assert same_partition(FLINCA(1000).fit_predict(X)[::-97], truth[::-97])
