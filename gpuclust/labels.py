@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import HostArray
 
 
 def without_gaps(groups: HostArray) -> HostArray:
     """Renumber groups from 0, in the same order, leaving no number unused."""
-    numbers = (np.bincount(groups) > 0).cumsum(dtype=np.int32) - 1
-    return np.asarray(numbers[groups])
+    is_used = np.zeros(groups.max() + 1, bool)
+    is_used[groups] = True
+    return gather(is_used.cumsum(dtype=np.int32), groups) - 1
 
 
 def largest_first(groups: HostArray, weights: HostArray) -> HostArray:
     """Renumber groups from 0 by falling total weight."""
-    return np.asarray(inverse(np.argsort(-np.bincount(groups, weights), kind="stable"))[groups])
+    return gather(inverse(np.argsort(-np.bincount(groups, weights), kind="stable")), groups)
 
 
 def inverse(order: HostArray) -> HostArray:

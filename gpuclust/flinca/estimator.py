@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.flinca.density import close_neighbors
-from gpuclust.flinca.fit import Settings, fit_points
+from gpuclust.flinca.fit import Fitted, Settings, fit_points
 from gpuclust.labels import group_maxima, largest_first
 from gpuclust.points import METRICS, Frame, find_distinct, for_metric
 from gpuclust.progress import progress_bar
@@ -147,10 +147,9 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
         self.n_clusters_ = int(self.n_clusters or fitted.hierarchy.n_chosen)
         self._point_labels = labels = self._label_points(self.n_clusters_)
-        below_peak = fitted.density - group_maxima(labels, fitted.density)[labels]
         self.labels_ = gather(labels, of_row)
         self.leaders_ = row_of_point[_brightest(labels, fitted.brightness)]
-        self.outlier_scores_ = gather(np.abs(np.expm1(below_peak / fitted.dimension)), of_row)
+        self.outlier_scores_ = gather(_outlier_scores(labels, fitted), of_row)
         self.brightness_ = gather(fitted.brightness, of_row)
         self.guides_ = gather(row_of_point[fitted.guides], of_row)
         self.n_neighbors_ = gather(fitted.k, of_row)
@@ -238,6 +237,14 @@ def _check_enough_points(n_clusters: int | None, n_points: int) -> None:
 def _brightest(labels: HostArray, brightness: HostArray) -> HostArray:
     peaks = np.flatnonzero(brightness == group_maxima(labels, brightness)[labels])
     return np.asarray(peaks[np.unique(labels[peaks], return_index=True)[1]])
+
+
+def _outlier_scores(labels: HostArray, fitted: Fitted) -> HostArray:
+    """1 - the spacing of rows at the cluster's densest place over the spacing at each point."""
+    scores = gather(group_maxima(labels, fitted.density), labels)
+    scores -= fitted.density
+    scores /= -fitted.dimension
+    return np.abs(np.expm1(scores, out=scores), out=scores)
 
 
 def _shares(labels: HostArray, votes: HostArray, n_clusters: int) -> HostArray:

@@ -43,7 +43,7 @@ def trees_of(guides: HostArray) -> tuple[HostArray, HostArray]:
     """Return the tree of each point and the leader of each tree."""
     roots = guides.copy()
     _point_at_roots(roots)
-    return without_gaps(roots), np.flatnonzero(guides == np.arange(len(guides)))
+    return without_gaps(roots), np.flatnonzero(guides == np.arange(len(guides), dtype=np.int32))
 
 
 def groves_of(
