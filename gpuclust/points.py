@@ -19,7 +19,7 @@ def for_metric(rows: HostArray, metric: str) -> HostArray:
     """Rows whose Euclidean distances order pairs as the metric does."""
     if metric == "euclidean":
         return rows
-    # float32 makes multiples of one direction equal, where float64 leaves rounding errors.
+    # Narrowing drops the rounding errors that would make multiples of one row differ.
     directions = fill_rows(_to_unit_length, np.empty(rows.shape, np.float32), rows)
     if (zero := np.flatnonzero(np.isnan(directions[:, 0]))).size:
         raise ValueError(f"Row {zero[0]} is all zeros, so it has no direction for metric='cosine'.")

@@ -53,6 +53,9 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> HostArray:
         )
     if not weights.any():
         raise ValueError("sample_weight is zero in every row.")
+    with np.errstate(over="ignore"):
+        if not np.isfinite(weights.sum()):
+            raise ValueError("sample_weight adds up to more than float64 holds. Scale it down.")
     return weights
 
 

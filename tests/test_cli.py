@@ -56,6 +56,9 @@ def with_column(name, cells):
         pytest.param(with_column("", range(150)), id="pandas index"),
         pytest.param(with_column("customer_id", np.arange(150) * 37 % 151), id="id"),
         pytest.param(with_column("city", ['"Oslo, NO"', "Łódź", ""] * 50), id="text"),
+        pytest.param(with_column("CUSTOMERID", np.arange(150) * 37 % 151), id="joined id"),
+        pytest.param(with_column("day", ["01.02.2024"] * 150), id="dates"),
+        pytest.param(CLEAN.replace("x,y", "x,P(a|b)"), id="bar in a name"),
         pytest.param(with_column("same", [4] * 150), id="constant"),
     ],
 )
@@ -85,6 +88,12 @@ def test_columns_are_scaled_unless_told_not_to(fit, rng):
     assert same_partition(fit(text, "--scale", "none", "--columns", "x,y")["cluster"], TRUTH)
 
 
+def test_numeric_names_with_the_header_option(fit):
+    table = fit(CLEAN.replace("x,y", "2019,2020"), "--header")
+    assert table.columns == ["2019", "2020", "cluster"]
+    assert same_partition(table["cluster"], TRUTH)
+
+
 def test_parameters_reach_the_estimator(fit):
     assert fit(CLEAN, "-k", "5", "-q")["cluster"].n_unique() == 5
     assert fit.printed.out == ""
@@ -102,6 +111,11 @@ def test_parameters_reach_the_estimator(fit):
         (CLEAN + "1,\n", "'y' has a gap in data row 151"),
         (CLEAN + "1,oops\n", "'y' has 'oops' in data row 151"),
         (with_column("price", ['"1,200.50"'] * 150), "'price' has '1,200.50'"),
+        (with_column("mass", ["10.3 kg"] * 150), "'mass' has '10.3 kg'"),
+        (CLEAN.replace("x,y", "2019,2020"), "--header or --no-header"),
+        ("NA,1.5\n" + "\n".join(LINES), "'NA' in data row 1"),
+        (CLEAN + "{:.2f},{:.2f}\n".format(*B.sum(axis=0)), "totals"),
+        (CLEAN.replace("\n", "\r"), "bare CRs"),
         ("x,y\n", "no rows"),
         ("a,b\nc,d\n", "No column holds measurements"),
         (np.zeros((2, 2, 2)), "not rows of numbers"),

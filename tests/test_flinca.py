@@ -28,7 +28,7 @@ def grid(side, spacing):
         pytest.param(blobs(300, 1.0, grid(4, 4.5)), 0.88, id="touching"),
         pytest.param(blobs(100, 1.0, grid(25, 7)), 0.98, id="many"),
         pytest.param(blobs(60_000, 1.0, grid(2, 3.5)), 0.75, id="large and overlapping"),
-        pytest.param(blobs(8, 0.5), 1.0, id="tiny"),
+        pytest.param(blobs(5, 0.5), 1.0, id="tiny"),
         pytest.param(wide_blobs(), 1.0, id="wide"),
     ],
 )
@@ -47,6 +47,11 @@ def test_real_data_in_many_dimensions():
 def test_one_far_group_does_not_merge_the_rest():
     X, truth = blobs(300, 1.0, [*grid(4, 4.5), (1000, 1000)])
     assert ari(truth, FLINCA().fit_predict(X)) > 0.88
+
+
+def test_a_small_far_group_is_a_cluster():
+    X, truth = blobs([50_000, 10], 1.0, [(0, 0), (500, 500)])
+    assert same_partition(FLINCA().fit_predict(X), truth)
 
 
 def test_approximate_search_finds_the_same_clusters(rng):
@@ -160,7 +165,7 @@ def test_verbose_shows_bars_and_the_default_is_silent(capsys):
         {"n_clusters": 2.5},
         {"min_cluster_size": "big"},
         {"significance": float("nan")},
-        {"max_neighbors": 2},
+        {"max_neighbors": 6},
         {"neighbors": "tree"},
         {"metric": "manhattan"},
         {"variant": None},

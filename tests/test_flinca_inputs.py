@@ -36,7 +36,7 @@ def test_one_row_repeated_far_more_than_the_rest():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("size", "sd"), [(300, 1), (300, 0.3), (30, 1), (20_000, 1)])
+@pytest.mark.parametrize(("size", "sd"), [(300, 1), (300, 0.3), (300, 0.2), (30, 1), (20_000, 1)])
 def test_values_rounded_to_integers(size, sd, seed):
     X, truth = blobs(size, sd, seed=seed)
     assert_finds(X.round(), truth)
@@ -48,9 +48,10 @@ def test_columns_rounded_to_different_steps(steps):
     assert_finds((X / steps).round() * steps, truth)
 
 
-def test_a_column_of_few_categories_still_separates(rng):
-    category = rng.integers(3, size=1500)
-    assert_finds(np.c_[category, rng.normal(size=1500)], category)
+@pytest.mark.parametrize(("levels", "step"), [(3, 1), (6, 100)])
+def test_a_column_of_categories_still_separates(rng, levels, step):
+    category = rng.integers(levels, size=1500)
+    assert_finds(np.c_[step * category, rng.normal(size=1500)], category)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,25 @@ def test_a_column_of_few_categories_still_separates(rng):
 )
 def test_a_few_points_many_times_each(points):
     assert_finds(np.repeat(points, 20, axis=0), np.arange(len(points)).repeat(20))
+
+
+def test_a_few_stray_rows_among_the_repeats():
+    X = np.vstack((np.repeat([(0, 0), (5, 5), (9, 0)], 1000, axis=0), [(1, 1), (7, 1), (6, 6)]))
+    assert_finds(X, np.r_[np.arange(3).repeat(1000), 0, 2, 1])
+
+
+def test_a_histogram_is_cut_at_its_valley(rng):
+    truth = rng.integers(2, size=20_000)
+    model = FLINCA().fit(rng.normal(5 * truth)[:, None].round())
+    assert model.n_clusters_ == 2
+    assert ari(truth, model.labels_) > 0.95
+
+
+@pytest.mark.parametrize("n", [2000, 100_000])
+def test_chance_gaps_do_not_cut_a_line(rng, n):
+    for column in (rng.normal(size=n), rng.random(n)):
+        assert FLINCA().fit(np.c_[column, 2 * column]).n_clusters_ == 1
+    assert FLINCA().fit(blobs(n // 2, 1.0, [(0,), (5,)])[0]).n_clusters_ == 2
 
 
 def test_a_rounded_column_on_its_own(rng):
@@ -90,7 +110,8 @@ def test_no_structure_is_one_cluster(kind, allowed, shape):
 @pytest.mark.parametrize("X", [np.ones((30, 2)), B[:1], B[:2], B[:3]], ids=["equal", "1", "2", "3"])
 def test_too_little_data_still_gives_results(X, variant):
     model = FLINCA(variant=variant).fit(X)
-    assert model.n_clusters_ == 1 or variant == "paper"
+    # The published steps leave each of two equally bright rows a leader.
+    assert model.n_clusters_ == (2 if (variant, len(X)) == ("paper", 2) else 1)
     assert_array_equal(model.predict(X), model.labels_)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert np.isfinite([model.brightness_, model.outlier_scores_]).all()
@@ -154,9 +175,10 @@ def test_predict_in_the_other_precision(fitted, asked):
     assert_array_equal(model.predict(B.astype(asked)), model.labels_)
 
 
-def test_twenty_million_copies():
-    X = np.tile(np.float32([[3], [1]]), (10_000_000, 1))
-    assert not FLINCA(1).fit_predict(X).any()
+def test_counts_past_the_range_of_float32():
+    X = np.full((2**24 + 2_000_000, 1), 3, np.float32)
+    X[:1000] = 1
+    assert np.bincount(FLINCA().fit_predict(X)).tolist() == [len(X) - 1000, 1000]
 
 
 def test_rows_of_weight_zero_have_no_say():
@@ -174,6 +196,21 @@ def test_weights_make_the_density():
     X = np.indices((60, 30)).reshape(2, -1).T
     weights = sum(np.exp(-((X - centre) ** 2).sum(axis=1) / 72) for centre in [(15, 15), (44, 15)])
     assert ari(X[:, 0] < 30, FLINCA().fit_predict(X, sample_weight=weights)) > 0.9
+
+
+def test_a_light_cluster_beside_heavy_ones():
+    assert same_partition(FLINCA().fit_predict(B, sample_weight=np.where(TRUTH, 200, 1)), TRUTH)
+
+
+def test_weights_that_vary_at_random_make_no_peaks(rng):
+    X = rng.normal(size=(20_000, 2))
+    for weights in (rng.zipf(2, len(X)), rng.lognormal(0, 2, len(X))):
+        assert FLINCA().fit(X, sample_weight=weights).n_clusters_ == 1
+
+
+def test_extreme_weights():
+    weights = np.where(np.arange(150) % 3, 1e-300, 1e300)
+    assert same_partition(FLINCA().fit_predict(B, sample_weight=weights), TRUTH)
 
 
 def test_cosine_ignores_length(rng):
@@ -213,7 +250,12 @@ def test_bad_rows_are_named(X, error, message):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [(np.ones(3), "shape"), (np.zeros(150), "zero in every row"), (7.0 - np.arange(150), "row 8")],
+    [
+        (np.ones(3), "shape"),
+        (np.zeros(150), "zero in every row"),
+        (7.0 - np.arange(150), "row 8"),
+        (1e308, "adds up"),
+    ],
 )
 def test_bad_weights_are_named(weights, message):
     with pytest.raises(ValueError, match=f"sample_weight.*{message}"):
@@ -225,6 +267,6 @@ def test_more_clusters_than_distinct_rows():
         FLINCA(4).fit(B[:3].repeat(20, axis=0))
 
 
-def test_rows_times_clusters_past_32_bits():
+def test_millions_of_rows_in_a_thousand_clusters():
     X, truth = blobs(2200, 1.0, 20 * np.indices((40, 25)).reshape(2, -1).T)
     assert same_partition(FLINCA(1000).fit_predict(X)[::-97], truth[::-97])

@@ -63,3 +63,8 @@ def test_a_long_chain_of_trees_does_not_recurse():
     n = 50_000
     chain = csr_array((np.ones(n - 1), (np.arange(n - 1), np.arange(1, n))), (n, n))
     assert not merge_trees(chain + chain.T, 0).any()
+
+
+def test_rounding_errors_on_a_lattice_give_no_dimension():
+    lattice = np.indices((30, 30)).reshape(2, -1).T * 0.1
+    assert FLINCA(variant="paper").fit(lattice).intrinsic_dim_ == 1

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", "--n-clusters", type=int, metavar="K", help="number of clusters (default: find it)")
     add("--min-cluster-size", type=int, metavar="ROWS", help="fewest rows in a cluster")
     add("--significance", type=float, metavar="S", help="higher gives fewer clusters (default: 3)")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether line 1 names the columns")
     add("--columns", type=_names, metavar="A,B", help="cluster on just these columns")
     add("--ignore", type=_names, metavar="A,B", default=[], help="leave these columns out")
     add(

@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
             raise ValueError("--columns and --ignore need a table; a .npy matrix has no names.")
         table, features = None, Features(read_matrix(options.file), [], {})
     else:
-        table = read_csv(options.file)
+        table = read_csv(options.file, options.header)
         features = choose_features(table, options.columns, options.ignore)
     rows = features.values
     is_mixed = 0 < len(features.used) < _EMBEDDING_COLUMNS and options.metric == "euclidean"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpuclust.flinca.bridges import with_bridges
-from gpuclust.flinca.density import Field, close_neighbors
+from gpuclust.flinca.density import Field, close_neighbors, say_by_rank
 from gpuclust.flinca.forest import find_guides, groves_of, trees_of
 from gpuclust.flinca.hills import two_hill_gain
 from gpuclust.flinca.merge import Joins, describe, join_all
@@ -20,17 +20,26 @@ _GROVE_CAP = 100
 _VOTING_ROUNDS = 3
 #: How much a join's two-hill gain adds to its separation.
 _HILLS = 0.6
+#: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
+_FLOW_PRIOR = 0.7
+#: Below this dimension data is like a line, and separations are discounted at this rate.
+_THIN, _LINE_ALLOWANCE = 1.5, 0.35
+
+
+def usual_grove_size(n: int) -> float:
+    """The size, in typical points, that a grove needs unless it lies far from all others."""
+    return min(0.3 * math.sqrt(n), _GROVE_CAP)
 
 
 def grow_groves(
-    backend: Backend, field: Field, least_mass: float | None
+    backend: Backend, field: Field, sizes: HostArray, least_size: float, usual_size: float
 ) -> tuple[HostArray, HostArray]:
     """Return each point's guide, and its grove: the smallest unit that can be a cluster."""
     to_host = backend.to_host
     n, width = field.graph.indices.shape
     columns = close_neighbors(n, width) + 1
     close = Neighbors(*(to_host(table)[:, :columns] for table in field.graph))
-    brightness, weights = to_host(field.density), to_host(field.weights)
+    brightness = to_host(field.density)
     guides = find_guides(close, brightness, np.full(n, columns, np.int32), to_host(field.reach))
     trees, leaders = trees_of(guides)
 
@@ -38,36 +47,40 @@ def grow_groves(
     # The more neighbourhoods there are, the higher the tallest chance peak.
     errors = max(0.5, 0.3 * math.log(n / 1000))
     noise = errors * np.sqrt(2 / to_host(field.k)[leaders].clip(min=1))
-    if least_mass is None:
-        least_mass = min(max(0.3 * math.sqrt(n), LEAST_POINTS), _GROVE_CAP)
-    masses = np.bincount(trees, weights)
-    groves = groves_of(contacts, brightness[leaders], noise, masses, least_mass)[trees]
+    tree_sizes = np.bincount(trees, sizes)
+    groves = groves_of(contacts, brightness[leaders], noise, tree_sizes, least_size, usual_size)[
+        trees
+    ]
 
     # One guide per point leaves ragged borders, above all in many dimensions.
-    voted, say = backend.to_device(groves), _say(backend, field)
+    voted, votes, say = backend.to_device(groves), backend.to_device(sizes), _say(backend, field)
     for _ in range(_VOTING_ROUNDS):
-        voted = backend.vote(field.graph, field.weights, voted, say)
+        voted = backend.vote(field.graph, votes, voted, say)
     return guides, without_gaps(to_host(voted))
 
 
-def join_groves(backend: Backend, field: Field, groves: HostArray, least_mass: float) -> Joins:
+def join_groves(
+    backend: Backend, field: Field, groves: HostArray, sizes: HostArray, least_size: float
+) -> Joins:
     """Join the groves, least separated first, and score each join."""
-    points, weights, brightness, reach = map(
-        backend.to_host, (field.points, field.weights, field.density, field.reach)
-    )
+    points, brightness, reach = map(backend.to_host, (field.points, field.density, field.reach))
     contacts, strengths = _contacts(backend, field, groves)
-    clusters = describe(groves, points, weights, brightness, reach, strengths)
+    clusters = describe(groves, points, sizes, brightness, reach, strengths)
     contacts = with_bridges(contacts, clusters.centres)
-    children, separations = join_all(clusters, contacts, least_mass)
-    return Joins(
-        children, separations + _HILLS * two_hill_gain(children, groves, points, brightness)
+    flow_prior = _FLOW_PRIOR * clusters.strengths.sum() / float(field.weights.sum())
+    children, separations = join_all(clusters, contacts, flow_prior, least_size)
+    separations += _HILLS * two_hill_gain(children, groves, points, brightness)
+    # One chance gap cuts a line in two, and the widest of them grows with the number of points.
+    separations -= (
+        _LINE_ALLOWANCE * max(_THIN - field.dimension, 0) * max(math.log(len(groves) / 100), 0)
     )
+    return Joins(children, separations)
 
 
 def _say(backend: Backend, field: Field) -> Array:
     """How much each column of the neighbour table counts."""
     n, width = field.graph.indices.shape
-    return backend.to_device(np.exp(-2 * np.arange(width) / max(close_neighbors(n, width), 1)))
+    return backend.to_device(say_by_rank(width, close_neighbors(n, width)))
 
 
 def _contacts(backend: Backend, field: Field, groups: HostArray) -> tuple[Contacts, HostArray]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
-from gpuclust_backends.protocol import Array, Backend, Neighbors
+from gpuclust_backends.protocol import Array, Backend, HostArray, Neighbors
 
 #: Stands in for a distance too short for float32 to tell from 0.
 SHORTEST = 1e-18
@@ -33,7 +33,12 @@ def table_width(n: int) -> int:
 
 def close_neighbors(n: int, width: int) -> int:
     """How many neighbours count as close: about what keeps a random cloud connected."""
-    return min(max(round(1.8 * math.log(n)), 1), width - 1)
+    return min(max(min(round(1.8 * math.log(n)), n // 4), 1), width - 1)
+
+
+def say_by_rank(count: int, close: int) -> HostArray:
+    """How much each of the nearest `count` neighbours counts, when `close` of them are close."""
+    return np.exp(-2 * np.arange(count) / max(close, 1))
 
 
 def measure(

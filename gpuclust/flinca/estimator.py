@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.flinca.density import close_neighbors
+from gpuclust.flinca.density import close_neighbors, say_by_rank
 from gpuclust.flinca.fit import Fitted, Settings, fit_points
 from gpuclust.labels import group_maxima, largest_first
 from gpuclust.points import METRICS, Frame, find_distinct, for_metric
@@ -169,7 +169,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._check_new_rows(X)
         n_points = len(self._weights)
         k = close_neighbors(n_points, n_points) + 1
-        say = np.exp(-2 * np.arange(k) / k)
+        say = say_by_rank(k, k - 1)
         memberships = np.empty((len(rows), self.n_clusters_))
         for start in range(0, len(rows), _MEMBERSHIP_ROWS):
             block = slice(start, start + _MEMBERSHIP_ROWS)
@@ -191,7 +191,9 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _settings(self) -> Settings:
         check_count("n_clusters", self.n_clusters, 1, None)
         check_count("min_cluster_size", self.min_cluster_size, 1, "auto")
-        check_count("max_neighbors", self.max_neighbors, 3, "auto")
+        check_count(
+            "max_neighbors", self.max_neighbors, 3 if self.variant == "paper" else 7, "auto"
+        )
         check_choice("neighbors", self.neighbors, get_args(SearchMethod))
         check_choice("metric", self.metric, METRICS)
         check_choice("variant", self.variant, ("default", "paper"))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.flinca import default, density, paper, rounding
+from gpuclust.flinca import counts, default, density, paper, rounding
 from gpuclust.flinca.density import Field
 from gpuclust.flinca.hierarchy import Hierarchy, choose_clusters
 from gpuclust.labels import inverse
@@ -18,6 +18,9 @@ from gpuclust_backends.protocol import (
     Neighbors,
     SearchMethod,
 )
+
+#: Weights this many times above or below the median are as good as infinite or nil.
+_WEIGHT_RANGE = 1e30
 
 
 class Settings(NamedTuple):
@@ -49,13 +52,27 @@ class Fitted(NamedTuple):
     hierarchy: Hierarchy
 
 
+class _Grown(NamedTuple):
+    """What a variant hands to the hierarchy."""
+
+    field: Field
+    brightness: HostArray
+    guides: HostArray
+    groves: HostArray
+    sizes: HostArray  # what each point adds to the size of its cluster
+    least_size: float
+    significance: float | None  # None if the groves are the clusters
+
+
 def fit_points(
     backend: Backend, points: HostArray, weights: HostArray, log_unit: float, settings: Settings
 ) -> Fitted:
     """Cluster (n, d) distinct points, whose unit is exp(log_unit) of the user's."""
     to_host = backend.to_host
     index = backend.neighbor_index(backend.to_device(points), settings.neighbors, settings.rng)
-    spread = None if settings.is_paper else rounding.unrounded(backend, points, index)
+    groups = None if settings.is_paper else counts.group_by_counts(points, weights)
+    is_dense = groups is None and not settings.is_paper
+    spread = rounding.unrounded(backend, points, index) if is_dense else None
     working = index
     if spread is not None:
         working = backend.neighbor_index(
@@ -63,41 +80,37 @@ def fit_points(
         )
 
     graph = _neighbor_graph(working, settings)
+    weights = gather(weights, to_host(working.order))
     # Copies are no new evidence, so masses are counted in typical points.
     typical = float(np.median(weights))
-    masses = backend.to_device(gather(weights, to_host(working.order)) / typical)
-    least_mass = _least_mass(weights, typical, settings)
+    masses = weights.clip(typical / _WEIGHT_RANGE, typical * _WEIGHT_RANGE) / typical
 
-    with progress_bar("Clustering", 3, "stage", settings.verbose) as progress:
-        field = _measure(backend, working.points, masses, graph, settings)
-        progress(1)
+    with progress_bar("Clustering", 2, "stage", settings.verbose) as progress:
         if settings.is_paper:
-            brightness = paper.brightness_of(backend, field, settings.omega, log_unit)
-            guides, groves = paper.group_trees(backend, field, brightness, settings.frequency_gap)
+            grown = _grow_as_published(backend, working.points, masses, log_unit, graph, settings)
         else:
-            brightness = to_host(field.density)
-            grove_mass = None if settings.min_cluster_size is None else least_mass
-            guides, groves = default.grow_groves(backend, field, grove_mass)
-        are_few = not settings.is_paper and rounding.are_few_and_repeated(weights)
-        if are_few:
-            groves = rounding.group_few(points)[to_host(working.order)]
+            grown = _grow(backend, working.points, masses, typical, graph, settings)
+        if groups is not None:
+            least = grown.least_size if settings.min_cluster_size else 0.0
+            groups = groups[to_host(index.order)]
+            grown = grown._replace(groves=groups, least_size=least, significance=None)
         progress(1)
-        joins = default.join_groves(backend, field, groves, least_mass)
-        grove_masses = np.bincount(groves, to_host(masses))
-        significance = None if settings.is_paper or are_few else settings.significance
-        hierarchy = choose_clusters(groves, grove_masses, joins, significance)
+        field, groves = grown.field, grown.groves
+        joins = default.join_groves(backend, field, groves, grown.sizes, grown.least_size)
+        grove_sizes = np.bincount(groves, grown.sizes)
+        hierarchy = choose_clusters(groves, grove_sizes, joins, grown.significance)
         progress(1)
 
     places = inverse(to_host(index.order))
     fitted = Fitted(
         index,
         places,
-        to_host(masses),
+        masses,
         field.dimension,
         to_host(field.k),
         to_host(field.density),
-        brightness,
-        guides,
+        grown.brightness,
+        grown.guides,
         hierarchy,
     )
     return fitted if working is index else _reordered(fitted, places[to_host(working.order)])
@@ -111,25 +124,53 @@ def _neighbor_graph(index: NeighborIndex, settings: Settings) -> Neighbors:
         return index.graph(width, np.float64 if settings.is_paper else np.float32, progress)
 
 
-def _measure(
-    backend: Backend, points: Array, masses: Array, graph: Neighbors, settings: Settings
-) -> Field:
-    if settings.is_paper:
-        dimension, least_k = paper.two_nn_dimension(backend, graph), paper.LEAST_K
+def _grow(
+    backend: Backend,
+    points: Array,
+    masses: HostArray,
+    typical: float,
+    graph: Neighbors,
+    settings: Settings,
+) -> _Grown:
+    dimension = density.dimension_at_table_scale(backend, graph, points.shape[1])
+    trusted = backend.to_device(counts.trusted(backend, graph, masses))
+    field = density.measure(
+        backend, points, trusted, graph, dimension, settings.threshold, default.LEAST_K
+    )
+    brightness = backend.to_host(field.density)
+    if settings.min_cluster_size is None:
+        # However light, a distinct point counts as one.
+        sizes, least = np.maximum(masses, 1), float(default.LEAST_POINTS)
+        usual = max(least, default.usual_grove_size(len(masses)))
     else:
-        dimension = density.dimension_at_table_scale(backend, graph, points.shape[1])
-        least_k = default.LEAST_K
-    return density.measure(backend, points, masses, graph, dimension, settings.threshold, least_k)
-
-
-def _least_mass(weights: HostArray, typical: float, settings: Settings) -> float:
-    """The least mass of a cluster, in typical points."""
-    if settings.is_paper:
-        return 0.0
-    if settings.min_cluster_size is not None:
         # Rounding in the sums must not cost a cluster of exactly this size its place.
-        return settings.min_cluster_size / typical * (1 - 1e-9)
-    return default.LEAST_POINTS / (typical if rounding.are_few_and_repeated(weights) else 1.0)
+        sizes, least = masses, settings.min_cluster_size / typical * (1 - 1e-9)
+        usual = least
+    guides, groves = default.grow_groves(backend, field, sizes, least, usual)
+    return _Grown(field, brightness, guides, groves, sizes, least, settings.significance)
+
+
+def _grow_as_published(
+    backend: Backend,
+    points: Array,
+    masses: HostArray,
+    log_unit: float,
+    graph: Neighbors,
+    settings: Settings,
+) -> _Grown:
+    dimension = paper.two_nn_dimension(backend, graph)
+    field = density.measure(
+        backend,
+        points,
+        backend.to_device(masses),
+        graph,
+        dimension,
+        settings.threshold,
+        paper.LEAST_K,
+    )
+    brightness = paper.brightness_of(backend, field, settings.omega, log_unit)
+    guides, groups = paper.group_trees(backend, field, brightness, settings.frequency_gap)
+    return _Grown(field, brightness, guides, groups, masses, 0.0, None)
 
 
 def _reordered(fitted: Fitted, places: HostArray) -> Fitted:

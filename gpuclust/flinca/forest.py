@@ -7,6 +7,9 @@ from gpuclust_backends.cpu.threads import fill_rows
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import Contacts, HostArray, Neighbors
 
+#: A peak this far above its contact lies apart: its links are some seven times the usual length.
+_ISOLATED = 8.0
+
 
 def find_guides(
     graph: Neighbors, brightness: HostArray, columns: HostArray, reach: HostArray
@@ -47,18 +50,33 @@ def trees_of(guides: HostArray) -> tuple[HostArray, HostArray]:
 
 
 def groves_of(
-    contacts: Contacts, peaks: HostArray, noise: HostArray, masses: HostArray, least_mass: float
+    contacts: Contacts,
+    peaks: HostArray,
+    noise: HostArray,
+    masses: HostArray,
+    least_mass: float,
+    usual_mass: float,
 ) -> HostArray:
     """Return the grove of each tree: a tree that is only noise joins the one that it touches.
 
     Contacts are taken brightest first, as a falling water level would uncover them. A tree
-    stands if it has `least_mass`, and its peak rises its `noise` above the contact.
+    stands if it has `usual_mass` and its peak rises its `noise` above the contact, or if it has
+    `least_mass` and lies far from all else.
     """
     islands, owners = np.arange(len(peaks), dtype=np.int32), np.arange(len(peaks), dtype=np.int32)
-    waterlines = peaks - noise
     order = np.argsort(-contacts.levels)
     is_firm = np.zeros(len(peaks), bool)
-    _absorb(contacts, order, peaks, waterlines, masses.copy(), least_mass, is_firm, islands, owners)
+    _absorb(
+        contacts,
+        order,
+        peaks,
+        noise,
+        masses.copy(),
+        (least_mass, usual_mass),
+        is_firm,
+        islands,
+        owners,
+    )
     _point_at_roots(owners)
     return without_gaps(owners)
 
@@ -68,9 +86,9 @@ def _absorb(
     contacts: Contacts,
     order: HostArray,
     peaks: HostArray,
-    waterlines: HostArray,
+    noise: HostArray,
     masses: HostArray,
-    least_mass: float,
+    mass_limits: tuple[float, float],
     is_firm: HostArray,
     islands: HostArray,
     owners: HostArray,
@@ -84,8 +102,10 @@ def _absorb(
             continue
         if peaks[high] < peaks[low]:
             high, low, high_tree, low_tree = low, high, low_tree, high_tree
-        is_noise = masses[low] < least_mass or levels[contact] > waterlines[low]
-        if (is_noise and not is_firm[low]) or masses[high] < least_mass:
+        depth = peaks[low] - levels[contact]
+        needed = mass_limits[0] if depth > _ISOLATED else mass_limits[1]
+        is_noise = masses[low] < needed or depth < noise[low]
+        if (is_noise and not is_firm[low]) or (masses[high] < needed and not is_firm[high]):
             owners[_find_root(owners, low_tree)] = _find_root(owners, high_tree)
             is_firm[high] |= is_firm[low]
         else:

@@ -15,8 +15,6 @@ from gpuclust_backends.protocol import Contacts, HostArray
 #: Peaks this far apart in brightness add 1 to the separation. More adds nothing, or the far
 #: tail of a cluster would split off.
 _FULL_CONTRAST = 1.5
-#: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
-_FLOW_PRIOR = 0.7
 #: Separations of groves with no link between them start here.
 _UNLINKED = 1e4
 _TINY = 1e-300
@@ -106,7 +104,7 @@ def _describe(
         log_reaches[grove] += weights[i] * log_reach[i]
 
 
-def join_all(groves: Clusters, contacts: Contacts, least_mass: float) -> Joins:
+def join_all(groves: Clusters, contacts: Contacts, flow_prior: float, least_mass: float) -> Joins:
     """Build the hierarchy. `contacts` must connect all groves; a bridge has no flow."""
     count, size = len(groves.masses), len(contacts.levels)
     joins = Joins(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
@@ -118,7 +116,6 @@ def join_all(groves: Clusters, contacts: Contacts, least_mass: float) -> Joins:
         contacts.flows.copy(),
         np.empty(size),
     )
-    flow_prior = _FLOW_PRIOR * groves.strengths.sum() / groves.masses.sum()
     clusters = Clusters(*(column.copy() for column in groves))
     _join_all(
         clusters, graph, flow_prior, least_mass, np.arange(count), groves.masses.copy(), joins

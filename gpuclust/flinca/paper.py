@@ -13,6 +13,8 @@ from gpuclust_backends.protocol import Backend, HostArray, Neighbors
 TABLE_WIDTH = 100
 #: k = 1 would divide by zero in the brightness.
 LEAST_K = 2
+#: Distances whose logarithms differ by less than this are equal but for rounding.
+_TIE = 1e-5
 _MESSENGERS_PER_BLOCK = 1 << 15
 
 
@@ -30,7 +32,7 @@ def two_nn_dimension(backend: Backend, graph: Neighbors) -> float:
     ratios = np.sort(np.diff(radii).ravel())[: int(0.9 * n)]
     expected = -np.log1p(-np.arange(1, len(ratios) + 1) / n)
     # On a lattice both neighbours are equally far, and there is no slope.
-    return float(ratios @ expected / (ratios @ ratios)) if ratios.any() else 1.0
+    return float(ratios @ expected / (ratios @ ratios)) if ratios.max(initial=0) > _TIE else 1.0
 
 
 def group_trees(

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from gpuclust.tables.files import Table, as_numbers
+from gpuclust.tables.files import MISSING, Table, as_numbers
 from gpuclust_backends.protocol import HostArray
 
 _ID_NAME = re.compile(r"(?i:^|^index|^unnamed: 0|(^|[\W_])id)$|[a-z]I[dD]$")
-#: Digits with separators, a currency sign or a percent sign: a measurement, though not parsed.
-_FORMATTED_NUMBER = r"^\s*[^\p{L}\d\s]{0,2}\s?\d[\d.,'\s]*[%\p{Sc}]?\)?\s*$"
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"]
+#: Digits with separators, a sign, a unit or a currency: a measurement, though not a plain number.
+_FORMATTED_NUMBER = (
+    r"^\s*([^\p{L}\d\s#]{0,2}|[A-Z]{3} )\s?\d[\d.,'\s]*[%\p{Sc}°]?(\p{L}{1,3}|\))?\s*$"
+)
+_DOTTED_DATE = r"\d\.\d\d?\.\d"
 _SAMPLE_ROWS = 1000
 
 
@@ -48,22 +50,38 @@ def choose_features(table: Table, wanted: list[str] | None, ignored: list[str]) 
         columns.append(values)
         used.append(name)
     if not columns:
-        raise ValueError("No column holds measurements.")
-    return Features(np.column_stack(columns), used, left_out)
+        raise ValueError("No column holds measurements. The header must be the first line.")
+    rows = np.column_stack(columns)
+    if _ends_in_totals(rows):
+        raise ValueError("The last row holds the totals of the others. Remove it.")
+    return Features(rows, used, left_out)
+
+
+def _ends_in_totals(rows: HostArray) -> bool:
+    others = rows[:-1]
+    if len(others) < 3:
+        return False
+    is_sum = np.isclose(rows[-1], others.sum(axis=0), rtol=1e-3, atol=0)
+    return bool((is_sum & (np.abs(rows[-1]) > 2 * np.abs(others).max(axis=0))).any())
+
+
+def _are_distinct_integers(numbers: pl.Series) -> bool:
+    return numbers.n_unique() == len(numbers) and (numbers == numbers.round()).all()
 
 
 def _why_not_a_feature(name: str, cells: pl.Series, numbers: pl.Series) -> str | None:
     if numbers.null_count() * 2 > len(numbers):
         unparsed = cells.filter(numbers.is_null()).drop_nulls()
-        unparsed = unparsed.filter(~unparsed.str.strip_chars().str.to_lowercase().is_in(_MISSING))
+        unparsed = unparsed.filter(~unparsed.str.strip_chars().str.to_lowercase().is_in(MISSING))
         if unparsed.is_empty() and not numbers.count():
             return "empty"
-        looks_numeric = unparsed.head(_SAMPLE_ROWS).str.contains(_FORMATTED_NUMBER)
-        if len(unparsed) > numbers.count() and looks_numeric.sum() * 2 < len(looks_numeric):
+        sample = unparsed.head(_SAMPLE_ROWS).str
+        looks_numeric = sample.contains(_FORMATTED_NUMBER) & ~sample.contains(_DOTTED_DATE)
+        if len(unparsed) > 4 * numbers.count() and looks_numeric.sum() * 2 < len(looks_numeric):
             return "text"
-    if _ID_NAME.search(name):
+    if _ID_NAME.search(name) or (name.lower().endswith("id") and _are_distinct_integers(numbers)):
         return "an id"
-    if name == "cluster":
+    if re.fullmatch("cluster(_new)*", name):
         return "earlier labels"
     if (
         len(numbers) > 2

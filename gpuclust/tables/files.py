@@ -9,6 +9,10 @@ import polars as pl
 
 from gpuclust_backends.protocol import HostArray
 
+#: Cells that stand for no value, in lower case.
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?")
+_SNIFFED_ROWS = 1000
+
 
 class Table(NamedTuple):
     """A table's cells as text, exactly as they came."""
@@ -30,8 +34,8 @@ def read_matrix(path: Path) -> HostArray:
     return matrix.reshape(len(matrix), -1)
 
 
-def read_csv(path: Path) -> Table:
-    """Read comma-separated UTF-8 text, with or without a header line."""
+def read_csv(path: Path, has_header: bool | None) -> Table:
+    """Read comma-separated UTF-8 text. With `has_header` None, tell from the first line."""
     try:
         cells = pl.read_csv(path.read_bytes(), has_header=False, infer_schema=False)
     except pl.exceptions.PolarsError as error:
@@ -43,12 +47,13 @@ def read_csv(path: Path) -> Table:
     if cells.is_empty():
         raise ValueError(f"{path} has no rows.")
     first = [cell or "" for cell in cells.row(0)]
-    for separator, name in ((";", "semicolons"), ("\t", "tabs"), ("|", "bars")):
-        if "".join(first).count(separator) >= max(len(first) - 2, 1):
-            raise ValueError(f"{path} is separated by {name}. Save it with commas.")
-    if cells.width == 1 and cells[-1, 0].split()[1:]:
-        raise ValueError(f"{path} is separated by spaces. Save it with commas.")
-    if not _is_header(first, cells):
+    last = "".join(cell or "" for cell in cells.row(-1))
+    for separator, name in ((";", "semicolons"), ("\t", "tabs"), ("|", "bars"), ("\r", "bare CRs")):
+        if min("".join(first).count(separator), last.count(separator)) >= max(len(first) - 2, 1):
+            raise ValueError(f"{path} is separated by {name}. Save it as an ordinary CSV file.")
+    if cells.width == 1 and last.split()[1:]:
+        raise ValueError(f"{path} is separated by spaces. Save it as an ordinary CSV file.")
+    if not (_is_header(first, cells[1:_SNIFFED_ROWS]) if has_header is None else has_header):
         return Table([f"column_{number + 1}" for number in range(cells.width)], cells)
     if cells.height == 1:
         raise ValueError(f"{path} has a header but no rows.")
@@ -63,16 +68,28 @@ def as_numbers(cells: pl.Series) -> pl.Series:
     )
 
 
-def _is_header(first: list[str], cells: pl.DataFrame) -> bool:
-    """A header has text above a number, or counts its columns as pandas does."""
-    counted = [name for name in first if name]
-    if len(counted) > 1 and counted == [str(number) for number in range(len(counted))]:
-        return True
-    for column in cells.head(100):
-        is_number = as_numbers(column).is_not_null()
-        if column[0] and not is_number[0] and (len(column) == 1 or is_number[1:].any()):
+def _is_header(first: list[str], below: pl.DataFrame) -> bool:
+    """A header has text above numbers. Raises if its numbers could be names, such as years."""
+    tops, columns = [], []
+    for cell, top, cells in zip(first, as_numbers(pl.Series(first)), below, strict=True):
+        numbers = as_numbers(cells).drop_nulls()
+        numbers = numbers.filter(numbers.is_finite())
+        if top is None and cell.strip().lower() not in MISSING and len(numbers):
             return True
-    return not as_numbers(pl.Series(first)).is_not_null().any()
+        if top is not None and len(numbers):
+            tops.append(top)
+            columns.append(numbers.to_numpy())
+    if not tops:
+        return as_numbers(pl.Series(first)).is_null().all()
+    is_odd = [
+        (column != column.round()).mean() > 0.95 or abs(top - column.mean()) > 2 * np.ptp(column)
+        for top, column in zip(tops, columns, strict=True)
+    ]
+    if all(top % 1 == 0 for top in tops) and (np.diff(tops) > 0).all() and all(is_odd):
+        if len(tops) > 1 and tops == list(range(len(tops))):
+            return True  # as pandas numbers its columns
+        raise ValueError("The first line could be names or data. Pass --header or --no-header.")
+    return False
 
 
 def write_labels(path: Path, table: Table | None, labels: HostArray) -> str:
