@@ -71,6 +71,25 @@ class Contacts(NamedTuple):
     flows: Array  # (c,) summed strength of the links
 
 
+#: Rows of affinity matrices are padded to a multiple of this many columns.
+AFFINITY_PADDING = 16
+#: The similarity on the diagonal and in the padding: finite, but never the best.
+NO_SIMILARITY = -1e36
+
+
+class Messages(NamedTuple):
+    """The float32 state of P affinity propagation runs over n points, in w >= n padded columns.
+
+    All start at 0. Diagonals are kept apart, so that the runs can share one similarity matrix.
+    """
+
+    responsibilities: Array  # (P, n, w)
+    availabilities: Array  # (P, n, w), a sweep behind the rest
+    own_responsibilities: Array  # (P, n)
+    own_availabilities: Array  # (P, n)
+    supports: Array  # (P, w) own responsibility plus the positive ones of the other points
+
+
 class Backend(Protocol):
     """An array module, transfers, and the fused primitives that differ by device.
 
@@ -86,6 +105,20 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> HostArray:
         """Move an array from the device."""
+
+    def free_memory(self) -> int:
+        """The bytes that can be allocated on the device."""
+
+    def square_distances(self, points: Array, others: Array) -> Array:
+        """All (n, k) squared distances, measured directly, in float64."""
+
+    def affinity_sweep(
+        self, similarities: Array, messages: Messages, preferences: Array, damping: Array, active: Array
+    ) -> None:
+        """Update the responsibilities, then the availabilities, of the runs listed in `active`.
+
+        `similarities` is (n, w), `preferences` is (P, n) and `damping` is (P,), all float32.
+        """
 
     def neighbor_index(
         self, points: Array, method: SearchMethod, rng: np.random.Generator

@@ -3,8 +3,9 @@
 from types import ModuleType
 
 import numpy as np
+import psutil
 
-from gpuclust_backends.cpu import flinca_steps
+from gpuclust_backends.cpu import affinity_steps, flinca_steps
 from gpuclust_backends.cpu.cells import CellIndex
 from gpuclust_backends.cpu.kdtree import KDTree
 from gpuclust_backends.keops import KeopsIndex
@@ -27,6 +28,11 @@ class NumpyBackend:
     log_density = staticmethod(flinca_steps.log_density)
     vote = staticmethod(flinca_steps.vote)
     contacts = staticmethod(flinca_steps.contacts)
+    square_distances = staticmethod(affinity_steps.square_distances)
+    affinity_sweep = staticmethod(affinity_steps.sweep)
+
+    def free_memory(self) -> int:
+        return int(psutil.virtual_memory().available)
 
     def neighbor_index(
         self, points: HostArray, method: SearchMethod, rng: np.random.Generator

@@ -142,6 +142,12 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @_operation
+def add(typing: Any, lanes: Any, other: Any) -> Any:
+    """`lanes + other`, for floats."""
+    return _on_vectors(lanes, [lanes, other], ir.IRBuilder.fadd)
+
+
+@_operation
 def subtract(typing: Any, lanes: Any, other: Any) -> Any:
     """`lanes - other`, for floats."""
     return _on_vectors(lanes, [lanes, other], ir.IRBuilder.fsub)

@@ -1,0 +1,160 @@
+"""Affinity propagation's primitives. `Backend` describes each of them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust_backends.cpu import lanes
+from gpuclust_backends.cpu.lanes import entry_kernel, inner_kernel
+from gpuclust_backends.cpu.threads import map_blocks
+from gpuclust_backends.protocol import AFFINITY_PADDING as WIDTH
+from gpuclust_backends.protocol import HostArray, Messages
+
+#: Less work than this does not repay a thread.
+_PAIRS_PER_BLOCK = 1 << 19
+_MAX_BLOCKS = 32
+#: Availabilities decay toward this rather than 0, where they would turn into slow denormals.
+_ALMOST_ZERO = -1e-30
+
+
+def square_distances(points: HostArray, others: HostArray) -> HostArray:
+    squares = np.zeros((len(points), len(others)))
+    by_feature = np.array(others.T, float, order="C")
+
+    def measure(start: int, stop: int) -> None:
+        _square_distances(points[start:stop].astype(float), by_feature, squares[start:stop])
+
+    map_blocks(measure, len(points), math.ceil(_PAIRS_PER_BLOCK / others.size))
+    return squares
+
+
+@entry_kernel
+def _square_distances(points: HostArray, by_feature: HostArray, squares: HostArray) -> None:
+    for i in range(len(points)):
+        for feature in range(len(by_feature)):
+            row, value, others = squares[i], points[i, feature], by_feature[feature]
+            for k in range(len(row)):
+                row[k] += (others[k] - value) ** 2
+
+
+def sweep(
+    similarities: HostArray,
+    messages: Messages,
+    preferences: HostArray,
+    damping: HostArray,
+    active: HostArray,
+) -> None:
+    n, width = similarities.shape
+    # The blocks fix the order of the sums, so they must not depend on which runs are active.
+    block = math.ceil(n / min(math.ceil(n * n / _PAIRS_PER_BLOCK), _MAX_BLOCKS))
+    backing = np.zeros((math.ceil(n / block), len(active), width), np.float32)
+
+    def sweep_rows(start: int, stop: int) -> None:
+        runs = (preferences, damping, active, backing[start // block])
+        _sweep_rows(start, stop, similarities, messages, *runs, np.empty(2 * WIDTH, np.float32))
+
+    map_blocks(sweep_rows, n, block)
+    _finish(messages, damping, active, backing)
+
+
+@entry_kernel
+def _sweep_rows(
+    start: int,
+    stop: int,
+    similarities: HostArray,
+    messages: Messages,
+    preferences: HostArray,
+    damping: HostArray,
+    active: HostArray,
+    backing: HostArray,
+    tops: HostArray,
+) -> None:
+    """Read and write each message once: a row's availabilities are updated just before use."""
+    for i in range(start, stop):
+        for slot in range(len(active)):
+            run = active[slot]
+            step, preference = np.float32(1) - damping[run], preferences[run, i]
+            row, sent = similarities[i], messages.responsibilities[run, i]
+            offered = messages.availabilities[run, i]
+            first, second = _offer(row, sent, offered, messages.supports[run], step, tops)
+
+            own = messages.own_responsibilities[run]
+            own[i] += step * (preference - first - own[i])
+            staying = preference + messages.own_availabilities[run, i]
+            first, second = max(first, staying), max(second, min(first, staying))
+            _respond(row, sent, offered, backing[slot], step, first, second)
+
+
+@inner_kernel
+def _offer(
+    row: HostArray, sent: HostArray, offered: HostArray, supports: HostArray, step: Any, tops: HostArray
+) -> tuple[Any, Any]:
+    """Update a row of availabilities; return its two best sums with the similarities."""
+    zero, lowest = lanes.full(WIDTH, np.float32(0)), np.float32(-np.inf)
+    ceiling = lanes.full(WIDTH, np.float32(_ALMOST_ZERO))
+    firsts = seconds = lanes.full(WIDTH, lowest)
+    for k in range(0, len(row), WIDTH):
+        given = _larger(lanes.load(sent, k, WIDTH), zero)
+        target = _smaller(lanes.subtract(lanes.load(supports, k, WIDTH), given), ceiling)
+        availability = _damp(offered, k, target, step)
+        worth = lanes.add(availability, lanes.load(row, k, WIDTH))
+        firsts, seconds = _larger(firsts, worth), _larger(seconds, _smaller(firsts, worth))
+    lanes.store(tops, 0, firsts)
+    lanes.store(tops, WIDTH, seconds)
+    first = second = lowest
+    for value in tops:
+        first, second = max(first, value), max(second, min(first, value))
+    return first, second
+
+
+@inner_kernel
+def _respond(
+    row: HostArray,
+    sent: HostArray,
+    offered: HostArray,
+    backing: HostArray,
+    step: Any,
+    first: Any,
+    second: Any,
+) -> None:
+    """Update a row of responsibilities, and add the positive ones to `backing`."""
+    zero = lanes.full(WIDTH, np.float32(0))
+    firsts, seconds = lanes.full(WIDTH, first), lanes.full(WIDTH, second)
+    for k in range(0, len(row), WIDTH):
+        similarity = lanes.load(row, k, WIDTH)
+        worth = lanes.add(lanes.load(offered, k, WIDTH), similarity)
+        rival = lanes.where(lanes.equal(worth, firsts), seconds, firsts)
+        given = _larger(_damp(sent, k, lanes.subtract(similarity, rival), step), zero)
+        lanes.store(backing, k, lanes.add(lanes.load(backing, k, WIDTH), given))
+
+
+@inner_kernel
+def _damp(messages: HostArray, k: int, target: Any, step: Any) -> Any:
+    old = lanes.load(messages, k, WIDTH)
+    new = lanes.add_product(old, lanes.subtract(target, old), step)
+    lanes.store(messages, k, new)
+    return new
+
+
+@inner_kernel
+def _larger(first: Any, second: Any) -> Any:
+    return lanes.where(lanes.greater(first, second), first, second)
+
+
+@inner_kernel
+def _smaller(first: Any, second: Any) -> Any:
+    return lanes.where(lanes.less(first, second), first, second)
+
+
+@entry_kernel
+def _finish(messages: Messages, damping: HostArray, active: HostArray, backing: HostArray) -> None:
+    for slot in range(len(active)):
+        run = active[slot]
+        own = messages.own_availabilities[run]
+        for k in range(len(own)):
+            total = 0.0
+            for block in range(len(backing)):
+                total += backing[block, slot, k]
+            messages.supports[run, k] = messages.own_responsibilities[run, k] + total
+            own[k] += (1 - damping[run]) * (total - own[k])

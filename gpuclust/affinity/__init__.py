@@ -1,0 +1,1 @@
+"""Affinity propagation, with its preference tuned by teaching and learning."""

@@ -1,0 +1,71 @@
+"""Scores for a partition. Higher is better."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_backends.protocol import HostArray
+
+#: No partition is credited with leaving less than this share of the scatter.
+_LEAST_SCATTER = 1e-30
+
+
+class Partition(NamedTuple):
+    """A sample of rows, clustered."""
+
+    labels: HostArray  # (s,)
+    weights: HostArray  # (s,) summing to the number of rows that the sample stands for
+    to_exemplar: HostArray  # (s,) squared distances
+    to_means: HostArray  # (s, k) squared distances to each cluster's mean
+    to_overall_mean: HostArray  # (s,) squared distances
+
+    @property
+    def to_own_mean(self) -> HostArray:
+        """Squared distances to the mean of each row's own cluster."""
+        return np.asarray(self.to_means[np.arange(len(self.labels)), self.labels])
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the scatter that lies within the clusters."""
+        total = self.weights @ self.to_overall_mean
+        share = self.weights @ self.to_own_mean / total if total > 0 else 1.0
+        return float(np.clip(share, _LEAST_SCATTER, 1))
+
+
+def silhouette(partition: Partition) -> float:
+    """The simplified silhouette, which measures distances to cluster means."""
+    if partition.to_means.shape[1] == 1:
+        return 0.0
+    is_own = partition.labels[:, None] == np.arange(partition.to_means.shape[1])
+    own = np.sqrt(partition.to_own_mean)
+    other = np.sqrt(np.where(is_own, np.inf, partition.to_means).min(axis=1))
+    widths = (other - own) / np.maximum(np.maximum(own, other), np.finfo(float).tiny)
+    return float(np.average(widths, weights=partition.weights))
+
+
+def calinski_harabasz(partition: Partition) -> float:
+    """Scatter between clusters over scatter within them, each per degree of freedom."""
+    k, unexplained = partition.to_means.shape[1], partition.unexplained
+    freedom = max(round(partition.weights.sum()) - k, 0)
+    return (1 - unexplained) / unexplained * freedom / (k - 1) if k > 1 else 0.0
+
+
+def balanced(partition: Partition) -> float:
+    """Silhouette, times the share of scatter explained, times the root of Calinski-Harabasz.
+
+    Alone, the silhouette prefers a few far groups to the clusters within them.
+    """
+    explained = 1 - partition.unexplained
+    return float(silhouette(partition) * explained * calinski_harabasz(partition) ** 0.5)
+
+
+def sse(partition: Partition) -> float:
+    """Minus the mean squared distance to the exemplars, over that to the overall mean."""
+    total = max(partition.weights @ partition.to_overall_mean, np.finfo(float).tiny)
+    return float(-(partition.weights @ partition.to_exemplar) / total)
+
+
+CRITERIA: dict[str, Callable[[Partition], float]] = {
+    criterion.__name__: criterion for criterion in (balanced, silhouette, calinski_harabasz, sse)
+}

@@ -1,0 +1,124 @@
+"""Message passing for a batch of preferences over one similarity matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.affinity.matrix import MEMORY_SHARE, nearest_exemplars
+from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress
+
+#: Preferences are lowered by up to this share of their size, so that no two points tie.
+_TIE_BREAK = 1e-5
+#: A run oscillates if its cluster count changed in two thirds of this many sweeps.
+_WINDOW = 40
+_DAMPING_STEP = 0.05
+_MAX_DAMPING = 0.99
+#: Message passing is inexact, so only a loner that could halve its cost counts as unsettled.
+_LONER_SLACK = 0.5
+
+
+class Schedule(NamedTuple):
+    """How runs are damped and when they stop."""
+
+    damping: float
+    raises_damping: bool
+    max_sweeps: int
+    stable_sweeps: int
+
+
+class Run(NamedTuple):
+    """The outcome of one preference."""
+
+    exemplars: HostArray  # ascending; may be empty if the run did not converge
+    converged: bool
+    sweeps: int
+
+
+def propagate(
+    backend: Backend,
+    similarities: Array,
+    preferences: HostArray,
+    jitter: HostArray,
+    schedule: Schedule,
+    progress: Progress,
+) -> list[Run]:
+    """Run each row of the (P, n) preferences, in batches that fit in memory.
+
+    `jitter` is (n,), in [0, 1), and decides ties.
+    """
+    sizes = np.maximum(np.abs(preferences), _TIE_BREAK)
+    preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32)
+    batch = max(int(MEMORY_SHARE * backend.free_memory() / (2 * similarities.nbytes)), 1)
+    return [
+        run
+        for start in range(0, len(preferences), batch)
+        for run in _run_batch(backend, similarities, preferences[start : start + batch], schedule, progress)
+    ]
+
+
+def _run_batch(
+    backend: Backend, similarities: Array, preferences: HostArray, schedule: Schedule, progress: Progress
+) -> list[Run]:
+    count, (n, width) = len(preferences), similarities.shape
+    shapes = [(n, width), (n, width), (n,), (n,), (width,)]
+    messages = Messages(*(backend.xp.zeros((count, *shape), np.float32) for shape in shapes))
+    on_device = backend.to_device(preferences)
+    watches = [_Watch(schedule) for _ in range(count)]
+    active = np.arange(count)
+    while len(active):
+        damping = np.array([watch.damping for watch in watches], np.float32)
+        backend.affinity_sweep(similarities, messages, on_device, *map(backend.to_device, (damping, active)))
+        is_exemplar = backend.to_host(messages.own_responsibilities + messages.own_availabilities > 0)
+        for run in active:
+            watch = watches[run]
+            watch.record(is_exemplar[run])
+            if watch.is_stable:
+                watch.conclude(_holds(backend, similarities, on_device[run], is_exemplar[run]))
+        active = active[[not watches[run].is_over for run in active]]
+        progress(1)
+    return [Run(np.flatnonzero(row), w.converged, w.sweeps) for row, w in zip(is_exemplar, watches, strict=True)]
+
+
+def _holds(backend: Backend, similarities: Array, preferences: Array, is_exemplar: HostArray) -> bool:
+    """Whether no exemplar without members would rather join another.
+
+    Under a very low preference, a run can dwell for long with every point an exemplar.
+    """
+    exemplars = np.flatnonzero(is_exemplar)
+    nearest, best = nearest_exemplars(backend, similarities, exemplars)
+    is_alone = np.bincount(nearest[~is_exemplar], minlength=len(exemplars)) == 0
+    loners = exemplars[is_alone]
+    own = backend.to_host(preferences)[loners]
+    return bool((best[loners] <= own + _LONER_SLACK * np.abs(own)).all())
+
+
+class _Watch:
+    """Follows one run's exemplars, to raise its damping and to stop it."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule, self.damping = schedule, schedule.damping
+        self.sweeps, self.converged = 0, False
+        self._exemplars, self._count, self._stable = b"", 0, 0
+        self._changes: list[bool] = []
+
+    @property
+    def is_stable(self) -> bool:
+        return self._count > 0 and self._stable >= self.schedule.stable_sweeps
+
+    @property
+    def is_over(self) -> bool:
+        return self.converged or self.sweeps >= self.schedule.max_sweeps
+
+    def conclude(self, converged: bool) -> None:
+        self.converged, self._stable = converged, 0
+
+    def record(self, is_exemplar: HostArray) -> None:
+        exemplars, count = is_exemplar.tobytes(), int(np.count_nonzero(is_exemplar))
+        self.sweeps += 1
+        self._stable = self._stable + 1 if exemplars == self._exemplars else 1
+        self._changes.append(count != self._count)
+        self._exemplars, self._count = exemplars, count
+        if self.schedule.raises_damping and 3 * sum(self._changes[-_WINDOW:]) >= 2 * _WINDOW:
+            self._changes.clear()
+            if self.damping + _DAMPING_STEP < _MAX_DAMPING:
+                self.damping += _DAMPING_STEP
