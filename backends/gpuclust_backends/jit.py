@@ -11,15 +11,16 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# These files shape the machine code of kernels in others. A frozen application has neither.
-_SHARED = [Path(__file__).parent / name for name in ("jit.py", "cpu/lanes.py")]
+# These files shape the machine code of kernels in others. A frozen application has none.
+_SHARED_NAMES = ("jit.py", "cpu/lanes.py", "cpu/lane_math.py", "cpu/strips.py")
+_SHARED = [Path(__file__).parent / name for name in _SHARED_NAMES]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED if path.is_file()))
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile a function on its first call, with extra `numba.njit` options.
 
-    The result is cached until the function's own file, this one or `cpu/lanes.py` changes.
+    The result is cached until the function's own file or one of `_SHARED_NAMES` changes.
     """
 
     def decorate(function: Function) -> Function:

@@ -71,6 +71,26 @@ class Contacts(NamedTuple):
     flows: Array  # (c,) summed strength of the links
 
 
+class CellMoments(NamedTuple):
+    """What a summary keeps of each cell of points, in float64."""
+
+    means: Array  # (..., d)
+    masses: Array  # (...) summed weight
+    errors: Array  # (...) summed weight times squared distance from the mean
+
+
+class Tally(NamedTuple):
+    """Sums over points in float64, for each of P sets of k centres. Tallies of chunks add up.
+
+    Below, w is a point's weight, u its membership of a centre and D its squared distance to it.
+    """
+
+    masses: Array  # (P, k) sum of w u^m
+    sums: Array  # (P, k, d) sum of w u^m x
+    errors: Array  # (P, k) sum of w u^m D. Together they are the set's cost
+    utilities: Array  # (P, k) how much the cost would rise without the centre; 0 if k = 1
+
+
 class Backend(Protocol):
     """An array module, transfers, and the fused primitives that differ by device.
 
@@ -91,6 +111,29 @@ class Backend(Protocol):
         self, points: Array, method: SearchMethod, rng: np.random.Generator
     ) -> NeighborIndex:
         """Index (n, d) float32 or float64 points with a spread near 1 and none beyond 1e15."""
+
+    def assign(self, points: Array, centres: Array) -> tuple[Array, Array]:
+        """Find each of the (n, d) points' nearest of (k, d) centres, the first in a tie.
+
+        Returns int32 labels and float64 squared distances, both as float64 arithmetic gives them.
+        """
+
+    def sort_into_cells(self, weights: Array, groups: Array | None) -> tuple[Array, Array]:
+        """Return the int32 rows of weight above 0, group by group, and the groups' edges."""
+
+    def cell_moments(
+        self, points: Array, weights: Array, order: Array, spans: Array
+    ) -> CellMoments:
+        """Measure the cell `points[order[start:stop]]` for each row (start, stop) of `spans`."""
+
+    def bisect(
+        self, points: Array, weights: Array, order: Array, spans: Array, means: Array
+    ) -> tuple[Array, CellMoments]:
+        """Cut each cell, whose mean is given, by a plane that leaves the halves compact.
+
+        Rearranges `order` within the spans. Returns where each upper half starts, and the halves'
+        moments with leading shape (cells, 2). A half is empty only if the points are all equal.
+        """
 
     def adaptive_k(self, graph: Neighbors, ratio_limits: Array, least: int) -> Array:
         """Find, per point, the column where the density around it stops being uniform.

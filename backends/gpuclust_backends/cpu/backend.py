@@ -4,7 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuclust_backends.cpu import flinca_steps
+from gpuclust_backends.cpu import bisection, flinca_steps, nearest
 from gpuclust_backends.cpu.cells import CellIndex
 from gpuclust_backends.cpu.kdtree import KDTree
 from gpuclust_backends.keops import KeopsIndex
@@ -23,6 +23,10 @@ class NumpyBackend:
     xp: ModuleType = np
 
     to_device = to_host = staticmethod(np.asarray)
+    assign = staticmethod(nearest.assign)
+    sort_into_cells = staticmethod(bisection.sort_into_cells)
+    cell_moments = staticmethod(bisection.cell_moments)
+    bisect = staticmethod(bisection.bisect)
     adaptive_k = staticmethod(flinca_steps.adaptive_k)
     log_density = staticmethod(flinca_steps.log_density)
     vote = staticmethod(flinca_steps.vote)

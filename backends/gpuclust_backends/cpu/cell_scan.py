@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lanes
 from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel, summing_kernel
+from gpuclust_backends.cpu.threads import read_only
 from gpuclust_backends.protocol import HostArray, Neighbors
 
 #: The index in a slot that holds no neighbour yet.
@@ -87,15 +88,8 @@ def scan(
         limits=np.zeros(_ROWS, np.float32),
         scores=aligned_zeros(_ROWS, _COLUMNS),
     )
-    cells = Cells(*map(_read_only, cells))
-    _scan(cells, _read_only(queries), visits, visitors, skip, best, k, scratch)
-
-
-def _read_only(array: HostArray) -> HostArray:
-    """Numba would compile once for writable arrays and again for read-only ones."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+    cells = Cells(*map(read_only, cells))
+    _scan(cells, read_only(queries), visits, visitors, skip, best, k, scratch)
 
 
 @inner_kernel

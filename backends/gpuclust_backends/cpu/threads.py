@@ -16,6 +16,9 @@ from gpuclust_backends.protocol import HostArray
 Result = TypeVar("Result")
 
 _ROWS_PER_BLOCK = 1 << 15
+#: Multiply-adds in about half a millisecond.
+_LEAST_WORK = 2.5e7
+_MOST_BLOCKS = 32
 
 
 def thread_count() -> int:
@@ -48,6 +51,22 @@ def map_blocks(
         # Ctrl-C should not wait for the blocks that have not started.
         pool.shutdown(cancel_futures=True)
     return results
+
+
+def map_work(work: Callable[[int, int], Result], size: int, cost: float) -> list[Result]:
+    """`map_blocks` for items of `cost` multiply-adds each, in a few blocks that repay a thread."""
+    blocks = min(int(size * cost / _LEAST_WORK), _MOST_BLOCKS)
+    if blocks < 2:
+        return [work(0, size)]
+    # An even count keeps two cores equally busy.
+    return map_blocks(work, size, -(-size // (blocks - blocks % 2)))
+
+
+def read_only(array: HostArray) -> HostArray:
+    """Numba would compile once for writable arrays and again for read-only ones."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def fill_rows(kernel: Callable[..., None], out: HostArray, *arguments: object) -> HostArray:

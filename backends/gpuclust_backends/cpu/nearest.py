@@ -1,0 +1,90 @@
+"""Passes that give each point to its nearest centre."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuclust_backends.cpu import strips
+from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, summing_kernel
+from gpuclust_backends.cpu.strips import WIDTH
+from gpuclust_backends.cpu.threads import map_work, read_only
+from gpuclust_backends.protocol import HostArray
+
+_EPSILON = float(np.finfo(np.float32).eps)
+#: A float32 distance below this may have lost terms to underflow.
+_UNDERFLOW = 1e-15
+
+
+class _Scratch(NamedTuple):
+    strip: HostArray  # (d, WIDTH)
+    squares: HostArray  # (padded k, WIDTH)
+    least: HostArray  # (2, WIDTH)
+    labels: HostArray  # (WIDTH,)
+
+    @classmethod
+    def of(cls, k: int, d: int, dtype: DTypeLike) -> Self:
+        rows = aligned_zeros(d + k + 2, WIDTH, dtype=dtype)
+        return cls(rows[:d], rows[d:-2], rows[-2:], np.empty(WIDTH, np.int32))
+
+
+def assign(points: HostArray, centres: HostArray) -> tuple[HostArray, HostArray]:
+    """See `Backend.assign`. float32 rules centres out, and float64 decides among the rest."""
+    n, d = points.shape
+    labels, squares = np.empty(n, np.int32), np.empty(n)
+    exact = np.array(centres, np.float64, order="C")
+    with np.errstate(over="ignore"):
+        rounded = strips.in_groups(exact, np.float32)
+        lengths = np.sqrt(np.einsum("kd,kd->k", exact, exact))
+    inputs = read_only(np.ascontiguousarray(points)), exact, rounded, lengths
+
+    def work(start: int, stop: int) -> None:
+        _assign(start, stop, *inputs, labels, squares, _Scratch.of(len(rounded), d, np.float32))
+
+    map_work(work, n, strips.point_cost(len(centres), d))
+    return labels, squares
+
+
+@summing_kernel
+def _square(point: HostArray, centre: HostArray) -> float:
+    total = 0.0
+    for feature in range(len(centre)):
+        difference = point[feature] - centre[feature]
+        total += difference * difference
+    return total
+
+
+@entry_kernel
+def _assign(
+    start: int,
+    stop: int,
+    points: HostArray,
+    exact: HostArray,
+    rounded: HostArray,
+    lengths: HostArray,
+    labels: HostArray,
+    squares: HostArray,
+    scratch: _Scratch,
+) -> None:
+    k, d = exact.shape
+    for first in range(start, stop, WIDTH):
+        count = WIDTH if first + WIDTH < stop else stop - first
+        strips.pack(points, first, count, scratch.strip)
+        strips.measure(scratch.strip, rounded, scratch.squares)
+        strips.two_nearest(scratch.squares, k, scratch.labels, scratch.least)
+        for lane in range(count):
+            point, label = points[first + lane], scratch.labels[lane]
+            square = _square(point, exact[label])
+            # No nearer centre can seem farther than this, after rounding coordinates and sums.
+            reach = math.sqrt(square) * (1 + (d + 8) * _EPSILON)
+            reach += 2 * _EPSILON * lengths[label] + _UNDERFLOW
+            limit = np.float32(reach * reach)
+            if not scratch.least[1, lane] > limit:
+                square = np.inf
+                for centre in range(k):
+                    if not scratch.squares[centre, lane] > limit:
+                        rival = _square(point, exact[centre])
+                        if rival < square:
+                            label, square = centre, rival
+            labels[first + lane], squares[first + lane] = label, square

@@ -1,0 +1,78 @@
+"""Squared distances from a strip of points to all centres: the inner loop of the centroid passes.
+
+A strip has one point in each lane, so any number of features fills the vectors. Distances are
+sums of squared differences. A matrix product would save the subtraction, but would lose tight
+clusters far from the origin to cancellation.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuclust_backends.cpu import lane_math, lanes
+from gpuclust_backends.cpu.lanes import inner_kernel
+from gpuclust_backends.protocol import HostArray
+
+#: Points in a strip, and centres measured at once. Their sums must fit in the vector registers.
+WIDTH, GROUP = (32 if lanes.HAS_AVX512 else 16), 4
+
+
+def in_groups(centres: HostArray, dtype: DTypeLike) -> HostArray:
+    """Copy (..., k, d) centres, adding rows of zeros to fill the last group."""
+    *sets, k, d = centres.shape
+    padded = np.zeros((*sets, -(-k // GROUP) * GROUP, d), dtype)
+    padded[..., :k, :] = centres
+    return padded
+
+
+def point_cost(k: int, d: int) -> int:
+    """Roughly the multiply-adds that one point takes, for `threads.map_work`."""
+    return (k + 32) * (d + 4)
+
+
+@inner_kernel
+def pack(points: HostArray, first: int, count: int, strip: HostArray) -> None:
+    """Lay `count` points out feature by feature in a (d, WIDTH) strip. Spare lanes stay finite."""
+    for lane in range(count):
+        for feature in range(len(strip)):
+            strip[feature, lane] = points[first + lane, feature]
+
+
+@inner_kernel
+def _add_square(total: Any, column: Any, coordinate: float) -> Any:
+    difference = lanes.subtract(column, coordinate)
+    return lanes.add_product(total, difference, difference)
+
+
+@inner_kernel
+def measure(strip: HostArray, centres: HostArray, squares: HostArray) -> None:
+    """Fill (len(centres), WIDTH) `squares`, for centres from `in_groups`."""
+    for group in range(len(centres) // GROUP):
+        first = group * GROUP
+        s0 = s1 = s2 = s3 = lanes.full(WIDTH, strip.dtype.type(0))
+        for feature in range(len(strip)):
+            column = lanes.load(strip, feature * WIDTH, WIDTH)
+            s0 = _add_square(s0, column, centres[first, feature])
+            s1 = _add_square(s1, column, centres[first + 1, feature])
+            s2 = _add_square(s2, column, centres[first + 2, feature])
+            s3 = _add_square(s3, column, centres[first + 3, feature])
+        lanes.store(squares, first * WIDTH, s0)
+        lanes.store(squares, (first + 1) * WIDTH, s1)
+        lanes.store(squares, (first + 2) * WIDTH, s2)
+        lanes.store(squares, (first + 3) * WIDTH, s3)
+
+
+@inner_kernel
+def two_nearest(squares: HostArray, k: int, labels: HostArray, least: HostArray) -> None:
+    """Put each lane's nearest centre in `labels`, and its two least squares in `least`'s rows."""
+    first = second = lanes.full(WIDTH, squares.dtype.type(np.inf))
+    label = lanes.full(WIDTH, np.int32(0))
+    for centre in range(k):
+        square = lanes.load(squares, centre * WIDTH, WIDTH)
+        label = lanes.where(lanes.at_most(first, square), label, centre)
+        second = lane_math.minimum(second, lane_math.maximum(first, square))
+        first = lane_math.minimum(first, square)
+    lanes.store(labels, 0, label)
+    lanes.store(least, 0, first)
+    lanes.store(least, WIDTH, second)

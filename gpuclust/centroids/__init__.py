@@ -1,0 +1,1 @@
+"""K-means and fuzzy c-means."""

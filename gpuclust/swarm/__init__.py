@@ -1,0 +1,1 @@
+"""Population optimisers, and the loop that runs them."""
