@@ -31,6 +31,23 @@ def mixture(n: int, d: int, k: int = 20, gap: float = 6.0, seed: int = 0) -> Lab
     return Labelled(f"{n:,} x {d}", rows, [labels + 1])
 
 
+def overlapping(n: int, d: int, k: int, gap: float, seed: int = 0) -> Labelled:
+    """k unit Gaussians of unequal size at random, half of them within `gap` of another."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(k, d))
+    centres *= gap / np.median(np.sort(cdist(centres, centres))[:, 1])
+    labels = rng.choice(k, n, p=rng.dirichlet(np.full(k, 2.0)))
+    rows = rng.normal(size=(n, d))
+    rows += centres[labels]
+    return Labelled(f"{n:,} x {d}, k = {k}", rows, [labels + 1])
+
+
+def raw(data: Path, name: str) -> Labelled:
+    """One set of Gagolewski's suite, unscaled."""
+    path = next(data.glob(f"suite/*/{name}.data.gz"))
+    return Labelled(name, np.loadtxt(path), [np.loadtxt(path.parent / f"{name}.labels0.gz", int)])
+
+
 def suite(data: Path) -> Iterator[Labelled]:
     """Gagolewski's benchmark suite, with its `uci` battery standardised."""
     for path in sorted(data.glob("suite/*/*.data.gz")):

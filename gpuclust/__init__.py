@@ -4,13 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
+    from gpuclust.centroids.kmeans import FruitFlyKMeans
     from gpuclust.flinca.estimator import FLINCA
 
-__all__ = ["FLINCA"]
+__all__ = ["FLINCA", "FireflyFuzzyCMeans", "FruitFlyKMeans"]
 __version__ = "0.1.0"
 
 # Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
-_MODULES = {"FLINCA": "gpuclust.flinca.estimator"}
+_MODULES = {
+    "FLINCA": "gpuclust.flinca.estimator",
+    "FireflyFuzzyCMeans": "gpuclust.centroids.fuzzy",
+    "FruitFlyKMeans": "gpuclust.centroids.kmeans",
+}
 
 
 def __getattr__(name: str) -> Any:

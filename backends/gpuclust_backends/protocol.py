@@ -118,6 +118,19 @@ class Backend(Protocol):
         Returns int32 labels and float64 squared distances, both as float64 arithmetic gives them.
         """
 
+    def tally(self, points: Array, weights: Array, centres: Array, m: float) -> Tally:
+        """Evaluate (P, k, d) float64 centres in one pass, with the best memberships for them.
+
+        With m = 1 a point belongs to its nearest centre alone. Distances have the precision of
+        the points, which lie in a range like that of `neighbor_index`. Weights are at most n.
+        """
+
+    def memberships(self, points: Array, centres: Array, m: float) -> Array:
+        """Return (n, k) fuzzy memberships for m > 1, in the points' dtype."""
+
+    def distances(self, points: Array, centres: Array) -> Array:
+        """Return (n, k) Euclidean distances, in the points' dtype."""
+
     def sort_into_cells(self, weights: Array, groups: Array | None) -> tuple[Array, Array]:
         """Return the int32 rows of weight above 0, group by group, and the groups' edges."""
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from gpuclust.progress import progress_bar
+from gpuclust_backends.protocol import HostArray
 
 Solution = TypeVar("Solution")
 
@@ -34,6 +35,12 @@ class Outcome(NamedTuple, Generic[Solution]):
 
     best: Candidate[Solution]
     history: list[float]  # the best cost at the start and after each generation
+
+
+def fittest(costs: HostArray, population: HostArray) -> Candidate[HostArray]:
+    """A copy of the member of least cost."""
+    member = costs.argmin()
+    return Candidate(float(costs[member]), population[member].copy())
 
 
 def search(

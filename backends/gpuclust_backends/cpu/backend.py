@@ -4,11 +4,11 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuclust_backends.cpu import bisection, flinca_steps, nearest
+from gpuclust_backends.cpu import bisection, flinca_steps, fuzzy, nearest
 from gpuclust_backends.cpu.cells import CellIndex
 from gpuclust_backends.cpu.kdtree import KDTree
 from gpuclust_backends.keops import KeopsIndex
-from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod
+from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod, Tally
 
 #: Up to here a k-d tree prunes well at any size.
 _TREE_DIMENSIONS = 8
@@ -24,6 +24,8 @@ class NumpyBackend:
 
     to_device = to_host = staticmethod(np.asarray)
     assign = staticmethod(nearest.assign)
+    distances = staticmethod(fuzzy.distances)
+    memberships = staticmethod(fuzzy.memberships)
     sort_into_cells = staticmethod(bisection.sort_into_cells)
     cell_moments = staticmethod(bisection.cell_moments)
     bisect = staticmethod(bisection.bisect)
@@ -31,6 +33,11 @@ class NumpyBackend:
     log_density = staticmethod(flinca_steps.log_density)
     vote = staticmethod(flinca_steps.vote)
     contacts = staticmethod(flinca_steps.contacts)
+
+    def tally(self, points: HostArray, weights: HostArray, centres: HostArray, m: float) -> Tally:
+        if m == 1:
+            return nearest.tally(points, weights, centres)
+        return fuzzy.tally(points, weights, centres, m)
 
     def neighbor_index(
         self, points: HostArray, method: SearchMethod, rng: np.random.Generator

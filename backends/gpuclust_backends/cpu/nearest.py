@@ -10,7 +10,7 @@ from gpuclust_backends.cpu import strips
 from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, summing_kernel
 from gpuclust_backends.cpu.strips import WIDTH
 from gpuclust_backends.cpu.threads import map_work, read_only
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, Tally
 
 _EPSILON = float(np.finfo(np.float32).eps)
 #: A float32 distance below this may have lost terms to underflow.
@@ -44,6 +44,45 @@ def assign(points: HostArray, centres: HostArray) -> tuple[HostArray, HostArray]
 
     map_work(work, n, strips.point_cost(len(centres), d))
     return labels, squares
+
+
+def tally(points: HostArray, weights: HostArray, centres: HostArray) -> Tally:
+    """See `Backend.tally`, for m = 1."""
+    rounded = strips.in_groups(centres, points.dtype)
+    inputs = read_only(points), read_only(weights), rounded
+
+    def add(start: int, stop: int, out: Tally) -> None:
+        _tally(start, stop, *inputs, out, _Scratch.of(*rounded.shape[1:], points.dtype))
+
+    return strips.tally_blocks(add, len(points), centres.shape)
+
+
+@entry_kernel
+def _tally(
+    start: int,
+    stop: int,
+    points: HostArray,
+    weights: HostArray,
+    centres: HostArray,
+    out: Tally,
+    scratch: _Scratch,
+) -> None:
+    sets, k, d = out.sums.shape
+    for first in range(start, stop, WIDTH):
+        count = WIDTH if first + WIDTH < stop else stop - first
+        strips.pack(points, first, count, scratch.strip)
+        for member in range(sets):
+            strips.measure(scratch.strip, centres[member], scratch.squares)
+            strips.two_nearest(scratch.squares, k, scratch.labels, scratch.least)
+            for lane in range(count):
+                label, weight = np.uint32(scratch.labels[lane]), weights[first + lane]
+                nearest, second = scratch.least[0, lane], scratch.least[1, lane]
+                out.masses[member, label] += weight
+                out.errors[member, label] += weight * nearest
+                out.utilities[member, label] += weight * (second - nearest)
+                point, sums = points[first + lane], out.sums[member, label]
+                for feature in range(d):
+                    sums[feature] += weight * point[feature]
 
 
 @summing_kernel

@@ -5,6 +5,7 @@ sums of squared differences. A matrix product would save the subtraction, but wo
 clusters far from the origin to cancellation.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lane_math, lanes
 from gpuclust_backends.cpu.lanes import inner_kernel
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.cpu.threads import map_work
+from gpuclust_backends.protocol import HostArray, Tally
 
 #: Points in a strip, and centres measured at once. Their sums must fit in the vector registers.
 WIDTH, GROUP = (32 if lanes.HAS_AVX512 else 16), 4
@@ -29,6 +31,30 @@ def in_groups(centres: HostArray, dtype: DTypeLike) -> HostArray:
 def point_cost(k: int, d: int) -> int:
     """Roughly the multiply-adds that one point takes, for `threads.map_work`."""
     return (k + 32) * (d + 4)
+
+
+def tally_blocks(
+    add: Callable[[int, int, Tally], None], n: int, shape: tuple[int, ...], effort: int = 1
+) -> Tally:
+    """Have `add(start, stop, tally)` fill an empty tally for each block, and sum them in order."""
+    sets, k, d = shape
+
+    def work(start: int, stop: int) -> Tally:
+        masses, errors, utilities = np.zeros((3, sets, k))
+        tally = Tally(masses, lanes.aligned_zeros(*shape, dtype=np.float64), errors, utilities)
+        add(start, stop, tally)
+        return tally
+
+    # Long blocks keep their tallies, taken together, far smaller than the points.
+    total, *others = map_work(
+        work, n, effort * sets * point_cost(k, d), least=min(8 * sets, 32) * k
+    )
+    for other in others:
+        for column, part in zip(total, other, strict=True):
+            column += part
+    if k == 1:
+        total.utilities[:] = 0
+    return total
 
 
 @inner_kernel

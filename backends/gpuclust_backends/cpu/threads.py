@@ -53,9 +53,14 @@ def map_blocks(
     return results
 
 
-def map_work(work: Callable[[int, int], Result], size: int, cost: float) -> list[Result]:
-    """`map_blocks` for items of `cost` multiply-adds each, in a few blocks that repay a thread."""
-    blocks = min(int(size * cost / _LEAST_WORK), _MOST_BLOCKS)
+def map_work(
+    work: Callable[[int, int], Result], size: int, cost: float, least: int = 1
+) -> list[Result]:
+    """`map_blocks` for items of `cost` multiply-adds each, in a few blocks that repay a thread.
+
+    There are `least` items or more in a block.
+    """
+    blocks = min(int(size * cost / _LEAST_WORK), size // least, _MOST_BLOCKS)
     if blocks < 2:
         return [work(0, size)]
     # An even count keeps two cores equally busy.

@@ -1,0 +1,196 @@
+"""Passes that relate each point to every centre.
+
+With D a squared distance, a centre's closeness is r = min(D) / D and its share t = r^(1/(m-1)).
+Both lie in [0, 1], so nothing overflows for any m. With S the sum of a point's shares, the
+membership is u = t / S, the point's cost min(D) S^(1-m), and u^m = u r S^(1-m).
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuclust_backends.cpu import lanes, strips
+from gpuclust_backends.cpu.lane_math import add, divide, maximum, minimum, multiply, power, total
+from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
+from gpuclust_backends.cpu.strips import WIDTH
+from gpuclust_backends.cpu.threads import map_work, read_only
+from gpuclust_backends.protocol import HostArray, Tally
+
+#: Strips in a tile. Sums stay in lanes over one tile, and then go to float64.
+_STRIPS = 8
+#: Utilities take 1 - u to be at least this, as float32 cannot tell less from 0.
+_LEAST_REST = 1e-6
+
+
+class _Scratch(NamedTuple):
+    strips: HostArray  # (strips, d, WIDTH)
+    closeness: HostArray  # (strips, padded k, WIDTH) first D, then r, then w u^m
+    shares: HostArray  # (strips, padded k, WIDTH) t
+    weights: HostArray  # (strips, WIDTH) w, and 0 in spare lanes
+    nearest: HostArray  # (strips, WIDTH) min(D)
+    scales: HostArray  # (strips, WIDTH) 1 / S
+    pulls: HostArray  # (strips, WIDTH) w S^(1-m)
+    tiny: float
+
+    @classmethod
+    def of(cls, count: int, k: int, d: int, dtype: DTypeLike) -> Self:
+        return cls(
+            aligned_zeros(count, d, WIDTH, dtype=dtype),
+            *aligned_zeros(2, count, k, WIDTH, dtype=dtype),
+            *aligned_zeros(4, count, WIDTH, dtype=dtype),
+            float(np.finfo(np.dtype(dtype)).tiny),
+        )
+
+
+def tally(points: HostArray, weights: HostArray, centres: HostArray, m: float) -> Tally:
+    """See `Backend.tally`, for m > 1."""
+    rounded = strips.in_groups(centres, points.dtype)
+    inputs = read_only(points), read_only(weights), rounded, float(m)
+
+    def add_block(start: int, stop: int, out: Tally) -> None:
+        _tally(start, stop, *inputs, out, _Scratch.of(_STRIPS, *rounded.shape[1:], points.dtype))
+
+    return strips.tally_blocks(add_block, len(points), centres.shape, effort=4)
+
+
+def memberships(points: HostArray, centres: HostArray, m: float) -> HostArray:
+    """See `Backend.memberships`."""
+    table = np.empty((len(points), len(centres)), points.dtype)
+    rounded = strips.in_groups(centres, points.dtype)
+
+    def work(start: int, stop: int) -> None:
+        scratch = _Scratch.of(1, *rounded.shape, points.dtype)
+        _tabulate(start, stop, read_only(points), rounded, float(m), table, scratch)
+
+    map_work(work, len(points), 4 * strips.point_cost(*centres.shape))
+    return table
+
+
+def distances(points: HostArray, centres: HostArray) -> HostArray:
+    """See `Backend.distances`."""
+    squares = memberships(points, centres, 0)
+    return np.sqrt(squares, out=squares)
+
+
+@inner_kernel
+def _row(table: HostArray, row: int) -> Any:
+    return lanes.load(table, row * WIDTH, WIDTH)
+
+
+@inner_kernel
+def _share_out(strip: int, k: int, m: float, scratch: _Scratch) -> None:
+    """Turn a strip's squared distances into closeness and shares."""
+    closeness, shares = scratch.closeness[strip], scratch.shares[strip]
+    nearest = _row(closeness, 0)
+    for centre in range(1, k):
+        nearest = minimum(nearest, _row(closeness, centre))
+    lanes.store(scratch.nearest, strip * WIDTH, nearest)
+    is_off_centre = lanes.greater(nearest, 0)
+    # With this floor a point on a centre has closeness 1 there, and next to 0 elsewhere.
+    nearest, exponent = maximum(nearest, scratch.tiny), 1 / (m - 1)
+    whole = lanes.full(WIDTH, shares.dtype.type(0))
+    for centre in range(k):
+        share = divide(nearest, maximum(_row(closeness, centre), scratch.tiny))
+        lanes.store(closeness, centre * WIDTH, share)
+        if m != 2:
+            # A large m would blow "next to 0" up, so on a centre the share is the closeness.
+            share = lanes.where(is_off_centre, power(maximum(share, scratch.tiny), exponent), share)
+        lanes.store(shares, centre * WIDTH, share)
+        whole = add(whole, share)
+    lanes.store(
+        scratch.scales, strip * WIDTH, divide(lanes.full(WIDTH, shares.dtype.type(1)), whole)
+    )
+
+
+@entry_kernel
+def _tabulate(
+    start: int,
+    stop: int,
+    points: HostArray,
+    centres: HostArray,
+    m: float,
+    table: HostArray,
+    scratch: _Scratch,
+) -> None:
+    """Fill in memberships, or squared distances if m is 0."""
+    k = table.shape[1]
+    for first in range(start, stop, WIDTH):
+        count = WIDTH if first + WIDTH < stop else stop - first
+        strips.pack(points, first, count, scratch.strips[0])
+        strips.measure(scratch.strips[0], centres, scratch.closeness[0])
+        if m:
+            _share_out(0, k, m, scratch)
+        values = scratch.shares[0] if m else scratch.closeness[0]
+        for lane in range(count):
+            scale = scratch.scales[0, lane] if m else 1.0
+            for centre in range(k):
+                table[first + lane, centre] = scale * values[centre, lane]
+
+
+@inner_kernel
+def _add_centre(
+    count: int, member: int, centre: int, place: HostArray, m: float, out: Tally, scratch: _Scratch
+) -> None:
+    """Add the pull of `count` strips on one centre to the tally."""
+    zero = masses = errors = utilities = lanes.full(WIDTH, place.dtype.type(0))
+    one = add(zero, 1)
+    for strip in range(count):
+        membership = multiply(_row(scratch.shares[strip], centre), _row(scratch.scales, strip))
+        pull = _row(scratch.pulls, strip)
+        cost = multiply(pull, _row(scratch.nearest, strip))
+        pull = multiply(multiply(pull, membership), _row(scratch.closeness[strip], centre))
+        lanes.store(scratch.closeness[strip], centre * WIDTH, pull)
+        masses = add(masses, pull)
+        errors = lanes.add_product(errors, cost, membership)
+        rest = maximum(lanes.subtract(one, membership), _LEAST_REST)
+        if m == 2:
+            rise = divide(membership, rest)
+        else:
+            rise = minimum(lanes.subtract(power(rest, 1 - m), 1), 1 / _LEAST_REST)
+        utilities = lanes.add_product(utilities, cost, rise)
+    mass = np.float64(total(masses))
+    out.masses[member, centre] += mass
+    out.errors[member, centre] += total(errors)
+    out.utilities[member, centre] += total(utilities)
+
+    # Offsets from the centre keep their precision in a float32 sum, where coordinates would not.
+    for feature in range(len(place)):
+        moment = zero
+        for strip in range(count):
+            offsets = lanes.subtract(_row(scratch.strips[strip], feature), place[feature])
+            moment = lanes.add_product(moment, offsets, _row(scratch.closeness[strip], centre))
+        out.sums[member, centre, feature] += total(moment) + mass * place[feature]
+
+
+@entry_kernel
+def _tally(
+    start: int,
+    stop: int,
+    points: HostArray,
+    weights: HostArray,
+    centres: HostArray,
+    m: float,
+    out: Tally,
+    scratch: _Scratch,
+) -> None:
+    sets, k = out.masses.shape
+    for tile in range(start, stop, _STRIPS * WIDTH):
+        count, first = 0, tile
+        while count < _STRIPS and first < stop:
+            size = WIDTH if first + WIDTH < stop else stop - first
+            strips.pack(points, first, size, scratch.strips[count])
+            for lane in range(WIDTH):
+                scratch.weights[count, lane] = weights[first + lane] if lane < size else 0.0
+            count, first = count + 1, first + WIDTH
+        for member in range(sets):
+            for strip in range(count):
+                strips.measure(scratch.strips[strip], centres[member], scratch.closeness[strip])
+                _share_out(strip, k, m, scratch)
+                pull = _row(scratch.scales, strip)
+                pull = pull if m == 2 else power(pull, m - 1)
+                lanes.store(
+                    scratch.pulls, strip * WIDTH, multiply(pull, _row(scratch.weights, strip))
+                )
+            for centre in range(k):
+                _add_centre(count, member, centre, centres[member, centre], m, out, scratch)

@@ -1,0 +1,108 @@
+"""The jump out of a local optimum: take centres that are little use to clusters of large error."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.centroids.objective import Objective
+from gpuclust_backends.cpu.threads import read_only
+from gpuclust_backends.jit import kernel
+from gpuclust_backends.protocol import HostArray
+
+#: Sources are drawn in proportion to utility^-4, and targets to error^4.
+_GREED = 4
+_TINY = np.finfo(float).tiny
+
+
+class Survey(NamedTuple):
+    """What relocation needs to know of one set of centres, on the host."""
+
+    centres: HostArray  # (k, d)
+    errors: HostArray  # (k,)
+    utilities: HostArray  # (k,)
+    radii: HostArray  # (k,) root mean squared distance of a centre's points
+    points: HostArray  # (n, d)
+    labels: HostArray  # (n,)
+    costs: HostArray  # (n,) weight times squared distance to the nearest centre
+
+
+def survey(objective: Objective, centres: HostArray) -> Survey:
+    """Measure (k, d) centres."""
+    masses, _, errors, utilities = (column[0] for column in objective.tally(centres[None]))
+    labels, squares = objective.assign(centres)
+    on_host = map(
+        objective.backend.to_host, (objective.points, labels, squares * objective.weights)
+    )
+    return Survey(centres, errors, utilities, np.sqrt(errors / (masses + _TINY)), *on_host)
+
+
+def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostArray:
+    """Return (P, k, d) copies of the centres, in which up to `counts` (P,) have moved.
+
+    A source and its target end up on opposite sides of the target's place, the source halfway
+    to one of the target's points.
+    """
+    shape = len(counts), len(seen.centres)
+    # Sorting logarithms plus Gumbel noise draws without replacement.
+    noise = rng.gumbel(size=(2, *shape))
+    sources = np.argsort(_GREED * np.log(np.maximum(seen.utilities, _TINY)) - noise[0])
+    targets = np.argsort(-_GREED * np.log(np.maximum(seen.errors, _TINY)) - noise[1])
+    totals = np.bincount(seen.labels, seen.costs, shape[1])
+    picks = np.full(shape, -1)
+    _pick_points(seen.labels, seen.costs, totals * rng.random(shape), picks)
+    moved = np.repeat(seen.centres[None], len(counts), axis=0)
+    is_taken = np.zeros((2, *shape), bool)
+    _move(moved, seen.centres, read_only(seen.points), sources, targets, picks, counts, is_taken)
+    return moved
+
+
+@kernel()
+def _pick_points(labels: HostArray, costs: HostArray, marks: HostArray, picks: HostArray) -> None:
+    """In each cluster, pick the point at which the running cost passes the cluster's mark."""
+    for member in range(len(marks)):
+        for point in range(len(labels)):
+            label = labels[point]
+            marks[member, label] -= costs[point]
+            if marks[member, label] < 0:
+                marks[member, label], picks[member, label] = np.inf, point
+
+
+@kernel(fastmath={"reassoc"})
+def _move(
+    moved: HostArray,
+    centres: HostArray,
+    points: HostArray,
+    sources: HostArray,
+    targets: HostArray,
+    picks: HostArray,
+    counts: HostArray,
+    is_taken: HostArray,
+) -> None:
+    k, d = centres.shape
+    for member in range(len(moved)):
+        is_moved, is_needed, left = is_taken[0, member], is_taken[1, member], counts[member]
+        for source in sources[member]:
+            if is_moved[source] or is_needed[source] or left == 0:
+                continue
+            for target in targets[member]:
+                if is_moved[target] or target == source or picks[member, target] < 0:
+                    continue
+                for feature in range(d):
+                    place = centres[target, feature]
+                    shift = (points[picks[member, target], feature] - place) / 2
+                    moved[member, source, feature] = place + shift
+                    moved[member, target, feature] = place - shift
+                is_moved[source] = is_moved[target] = True
+                left -= 1
+                break
+
+            # The source is of little use only so long as its nearest neighbour stays.
+            neighbour, least = source, np.inf
+            for other in range(k):
+                square = 0.0
+                for feature in range(d):
+                    gap = centres[other, feature] - centres[source, feature]
+                    square += gap * gap
+                if square < least and other != source:
+                    neighbour, least = other, square
+            is_needed[neighbour] = True

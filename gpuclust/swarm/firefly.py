@@ -1,0 +1,104 @@
+"""Firefly search for fuzzy c-means. A firefly is a set of centres, drawn to brighter ones."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.relocation import relocate, survey
+from gpuclust.swarm.loop import Optimiser, fittest
+from gpuclust_backends.protocol import HostArray
+
+#: Mantegna's sigma for Levy steps of exponent 1.5.
+_SIGMA = 0.6966
+_FUZZY_STEPS = 3
+_TINY = np.finfo(float).tiny
+
+
+def levy(normals: HostArray) -> HostArray:
+    """Turn (2, ...) standard normal draws into Levy steps."""
+    return np.asarray(_SIGMA * normals[0] / np.abs(normals[1]) ** (1 / 1.5))
+
+
+def firefly(
+    objective: Objective, start: HostArray, size: int, tol: float, rng: np.random.Generator
+) -> Optimiser[HostArray]:
+    """Our search: fireflies close in on the brightest, and a flight relocates centres."""
+    k, guides = len(start), (objective, objective.with_m(1))
+    best = yield objective.converge(start, tol)
+    flies, costs = np.repeat(best.solution[None], size, axis=0), np.full(size, best.cost)
+    mass = float(objective.weights.sum())
+    for generation in itertools.count(1):
+        gaps = 1 - best.cost / np.maximum(costs, _TINY)
+        alphas = max(1, k / 16) * np.exp(-generation / (4 * (1 + 10 * gaps)))
+        jumps = np.minimum(max(1, k / 4), 1 + alphas * np.abs(levy(rng.normal(size=(2, size)))))
+        trials = np.empty_like(flies)
+        for i, count in enumerate(jumps.astype(int)[:, None]):
+            if gaps[i] > 0:
+                flies[i] = _attract(objective, flies[i], best.solution, best.cost / mass)
+            # Fuzzy guidance alone misses some optima, and hard guidance alone misses others.
+            trials[i] = relocate(survey(guides[rng.integers(2)], flies[i]), count, rng)[0]
+        trials, trial_costs, _ = objective.descend(trials, _FUZZY_STEPS)
+        leader = trial_costs.argmin()
+        trial_costs[leader], trials[leader] = objective.converge(trials[leader], tol)
+        is_better = trial_costs < costs
+        flies[is_better], costs[is_better] = trials[is_better], trial_costs[is_better]
+        best = yield fittest(trial_costs, trials)
+
+
+def _attract(
+    objective: Objective, fly: HostArray, brightest: HostArray, square_radius: float
+) -> HostArray:
+    """Move each centre toward its match in the brightest firefly, farther if the two are near."""
+    backend = objective.backend
+    squares = backend.to_host(backend.distances(*map(backend.to_device, (fly, brightest)))) ** 2
+    own, matches = linear_sum_assignment(squares)
+    radii_apart = math.sqrt(squares[own, matches].mean() / max(square_radius, 1e-200))
+    return np.asarray(fly + math.exp(-0.25 * radii_apart) * (brightest[matches] - fly))
+
+
+def published_firefly(
+    objective: Objective,
+    flies: HostArray,
+    log_unit: float,
+    log_cost_unit: float,
+    tol: float,
+    rng: np.random.Generator,
+) -> Optimiser[HostArray]:
+    """LFAFCM from (P, k, d) fireflies. It depends on the units of the data and of the cost."""
+    points, to_host = objective.points, objective.backend.to_host
+    bounds = to_host(points.min(axis=0)), to_host(points.max(axis=0))
+    costs = objective.costs(flies)
+    yield fittest(costs, flies)
+    for generation in itertools.count(1):
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            unit = np.exp(log_unit)
+            alphas = flight_scales(generation, np.exp(-log_cost_unit) / costs)
+            flies = move_fireflies(flies, costs, alphas / unit, unit, rng)
+        flies = objective.project(np.clip(flies, *bounds))
+        costs = objective.costs(flies)
+        brightest = costs.argmin()
+        costs[brightest], flies[brightest] = objective.converge(flies[brightest], tol)
+        yield fittest(costs, flies)
+
+
+def flight_scales(generation: int, brightness: HostArray) -> HostArray:
+    """The published alpha, which is 0 for the brightest."""
+    return np.asarray(np.nan_to_num(np.exp(-generation / (brightness.max() - brightness))))
+
+
+def move_fireflies(
+    flies: HostArray, costs: HostArray, alphas: HostArray, unit: float, rng: np.random.Generator
+) -> HostArray:
+    """Move each firefly toward every brighter one, the brightest last, with a Levy step each time."""
+    flies = flies.copy()
+    for leader in np.argsort(-costs, kind="stable"):
+        dimmer = np.flatnonzero(costs > costs[leader])
+        gaps = flies[leader] - flies[dimmer]
+        betas = np.exp(-unit * np.sqrt(np.square(gaps).sum(axis=(1, 2), keepdims=True)))
+        # A Levy step is symmetric, so it includes the published random sign.
+        steps = levy(rng.standard_normal((2, *gaps.shape)))
+        flies[dimmer] += betas * gaps + alphas[dimmer, None, None] * steps
+    return flies

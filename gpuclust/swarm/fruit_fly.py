@@ -1,0 +1,62 @@
+"""Fruit-fly search for k-means. A fly is a set of centres, and the swarm gathers at the best."""
+
+import itertools
+import math
+
+import numpy as np
+
+from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.relocation import relocate, survey
+from gpuclust.swarm.loop import Optimiser, fittest
+from gpuclust_backends.protocol import HostArray
+
+_F_PEAK = 3 / 7
+_LLOYD_STEPS = 3
+
+
+def f_density(x: float) -> float:
+    """The density of the F(5, 5) distribution, which widens the flight and then narrows it."""
+    return float(128 / (3 * math.pi) * x**1.5 / (1 + x) ** 5)
+
+
+def fruit_fly(
+    objective: Objective, start: HostArray, size: int, tol: float, rng: np.random.Generator
+) -> Optimiser[HostArray]:
+    """Our search: a flight relocates some of the best fly's centres."""
+    k = len(start)
+    best = yield objective.converge(start, tol)
+    seen = survey(objective, best.solution)
+    for generation in itertools.count(1):
+        if seen.centres is not best.solution:
+            seen = survey(objective, best.solution)
+        reach = f_density(0.25 * generation) / f_density(_F_PEAK)
+        flies = relocate(seen, rng.integers(math.ceil(reach * max(1, k / 8)), size=size) + 1, rng)
+        flies, costs, _ = objective.descend(flies, _LLOYD_STEPS)
+        best = yield objective.converge(flies[costs.argmin()], tol)
+
+
+def published_fruit_fly(
+    objective: Objective, flies: HostArray, ranges: HostArray, rng: np.random.Generator
+) -> Optimiser[HostArray]:
+    """BFOA-K from (P, k, d) flies, for features that span `ranges`."""
+    yield fittest(objective.costs(flies), flies)
+    for generation in itertools.count(1):
+        flies = keep_elite(objective, flies)
+        flies = objective.project(
+            flies + flight(generation, ranges, rng.uniform(-1, 1, flies.shape))
+        )
+        leader = objective.step(flies[objective.costs(flies).argmin()][None]).centres
+        best = yield fittest(objective.costs(leader), leader)
+        flies = np.repeat(best.solution[None], len(flies), axis=0)
+
+
+def keep_elite(objective: Objective, flies: HostArray) -> HostArray:
+    """Replace each fly by its mirror image within the population's bounds, if that is better."""
+    opposites = objective.project(flies.min(axis=(0, 1)) + flies.max(axis=(0, 1)) - flies)
+    own, opposite = objective.costs(np.concatenate((flies, opposites))).reshape(2, -1)
+    return np.where((opposite < own)[:, None, None], opposites, flies)
+
+
+def flight(generation: int, ranges: HostArray, draws: HostArray) -> HostArray:
+    """Scale draws from [-1, 1] to the published radius."""
+    return f_density(0.05 * generation) * ranges * draws
