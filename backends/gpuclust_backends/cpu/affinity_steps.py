@@ -1,4 +1,4 @@
-"""Affinity propagation's primitives. `Backend` describes each of them."""
+"""Affinity propagation's sweep, as `Backend` describes it."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust_backends.cpu import lanes
+from gpuclust_backends.cpu.lane_math import add, maximum, minimum
 from gpuclust_backends.cpu.lanes import entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_blocks
 from gpuclust_backends.protocol import AFFINITY_PADDING as WIDTH
@@ -16,26 +17,6 @@ _PAIRS_PER_BLOCK = 1 << 19
 _MAX_BLOCKS = 32
 #: Availabilities decay toward this rather than 0, where they would turn into slow denormals.
 _ALMOST_ZERO = -1e-30
-
-
-def square_distances(points: HostArray, others: HostArray) -> HostArray:
-    squares = np.zeros((len(points), len(others)))
-    by_feature = np.array(others.T, float, order="C")
-
-    def measure(start: int, stop: int) -> None:
-        _square_distances(points[start:stop].astype(float), by_feature, squares[start:stop])
-
-    map_blocks(measure, len(points), math.ceil(_PAIRS_PER_BLOCK / others.size))
-    return squares
-
-
-@entry_kernel
-def _square_distances(points: HostArray, by_feature: HostArray, squares: HostArray) -> None:
-    for i in range(len(points)):
-        for feature in range(len(by_feature)):
-            row, value, others = squares[i], points[i, feature], by_feature[feature]
-            for k in range(len(row)):
-                row[k] += (others[k] - value) ** 2
 
 
 def sweep(
@@ -95,11 +76,11 @@ def _offer(
     ceiling = lanes.full(WIDTH, np.float32(_ALMOST_ZERO))
     firsts = seconds = lanes.full(WIDTH, lowest)
     for k in range(0, len(row), WIDTH):
-        given = _larger(lanes.load(sent, k, WIDTH), zero)
-        target = _smaller(lanes.subtract(lanes.load(supports, k, WIDTH), given), ceiling)
+        given = maximum(lanes.load(sent, k, WIDTH), zero)
+        target = minimum(lanes.subtract(lanes.load(supports, k, WIDTH), given), ceiling)
         availability = _damp(offered, k, target, step)
-        worth = lanes.add(availability, lanes.load(row, k, WIDTH))
-        firsts, seconds = _larger(firsts, worth), _larger(seconds, _smaller(firsts, worth))
+        worth = add(availability, lanes.load(row, k, WIDTH))
+        firsts, seconds = maximum(firsts, worth), maximum(seconds, minimum(firsts, worth))
     lanes.store(tops, 0, firsts)
     lanes.store(tops, WIDTH, seconds)
     first = second = lowest
@@ -123,10 +104,10 @@ def _respond(
     firsts, seconds = lanes.full(WIDTH, first), lanes.full(WIDTH, second)
     for k in range(0, len(row), WIDTH):
         similarity = lanes.load(row, k, WIDTH)
-        worth = lanes.add(lanes.load(offered, k, WIDTH), similarity)
+        worth = add(lanes.load(offered, k, WIDTH), similarity)
         rival = lanes.where(lanes.equal(worth, firsts), seconds, firsts)
-        given = _larger(_damp(sent, k, lanes.subtract(similarity, rival), step), zero)
-        lanes.store(backing, k, lanes.add(lanes.load(backing, k, WIDTH), given))
+        given = maximum(_damp(sent, k, lanes.subtract(similarity, rival), step), zero)
+        lanes.store(backing, k, add(lanes.load(backing, k, WIDTH), given))
 
 
 @inner_kernel
@@ -135,16 +116,6 @@ def _damp(messages: HostArray, k: int, target: Any, step: Any) -> Any:
     new = lanes.add_product(old, lanes.subtract(target, old), step)
     lanes.store(messages, k, new)
     return new
-
-
-@inner_kernel
-def _larger(first: Any, second: Any) -> Any:
-    return lanes.where(lanes.greater(first, second), first, second)
-
-
-@inner_kernel
-def _smaller(first: Any, second: Any) -> Any:
-    return lanes.where(lanes.less(first, second), first, second)
 
 
 @entry_kernel
