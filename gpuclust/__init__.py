@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust.affinity.estimator import TLBOAffinityPropagation
     from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
     from gpuclust.centroids.kmeans import FruitFlyKMeans
     from gpuclust.flinca.estimator import FLINCA
 
-__all__ = ["FLINCA", "FireflyFuzzyCMeans", "FruitFlyKMeans"]
+__all__ = ["FLINCA", "FireflyFuzzyCMeans", "FruitFlyKMeans", "TLBOAffinityPropagation"]
 __version__ = "0.1.0"
 
 # Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
 _MODULES = {
+    "TLBOAffinityPropagation": "gpuclust.affinity.estimator",
     "FLINCA": "gpuclust.flinca.estimator",
     "FireflyFuzzyCMeans": "gpuclust.centroids.fuzzy",
     "FruitFlyKMeans": "gpuclust.centroids.kmeans",

@@ -30,3 +30,9 @@ def group_maxima(groups: HostArray, values: HostArray) -> HostArray:
     maxima = np.full(groups.max() + 1, -np.inf)
     np.maximum.at(maxima, groups, values)
     return maxima
+
+
+def brightest(groups: HostArray, values: HostArray) -> HostArray:
+    """The first item with the largest value in each group."""
+    peaks = np.flatnonzero(values == group_maxima(groups, values)[groups])
+    return np.asarray(peaks[np.unique(groups[peaks], return_index=True)[1]])

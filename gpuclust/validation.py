@@ -82,6 +82,12 @@ def check_number(name: str, value: object, *, zero_allowed: bool = False) -> Non
         raise ValueError(f"{name} must be a finite number {bound}, not {value!r}.")
 
 
+def check_enough_points(n_clusters: int | None, n_points: int) -> None:
+    """Require at least as many distinct rows as clusters."""
+    if n_clusters is not None and n_clusters > n_points:
+        raise ValueError(f"n_clusters={n_clusters} is more than the {n_points} distinct rows.")
+
+
 def as_generator(random_state: Any) -> np.random.Generator:
     """Turn scikit-learn's kinds of `random_state`, or a Generator, into a Generator."""
     if isinstance(random_state, np.random.Generator):

@@ -54,3 +54,17 @@ def contacts(distances, indices, weights, groups, brightness, reach, say):
     np.maximum.at(levels, (groups[i], groups[j]), level)
     np.add.at(flows, (groups[i], groups[j]), strength)
     return levels, flows
+
+
+def affinity_sweep(similarities, responsibilities, availabilities, damping):
+    """Frey and Dueck's updates on dense matrices, with the preferences on the diagonal."""
+    rows = np.arange(len(similarities))
+    worth = availabilities + similarities
+    second, first = np.sort(worth, axis=1)[:, -2:].T
+    rivals = np.where(worth.argmax(axis=1)[:, None] == rows, second[:, None], first[:, None])
+    responsibilities = damping * responsibilities + (1 - damping) * (similarities - rivals)
+    given = np.maximum(responsibilities, 0)
+    given[rows, rows] = responsibilities[rows, rows]
+    offers = given.sum(axis=0) - given
+    offers = np.where(rows[:, None] == rows, offers, np.minimum(offers, 0))
+    return responsibilities, damping * availabilities + (1 - damping) * offers

@@ -130,7 +130,12 @@ class Backend(Protocol):
         """The bytes that can be allocated on the device."""
 
     def affinity_sweep(
-        self, similarities: Array, messages: Messages, preferences: Array, damping: Array, active: Array
+        self,
+        similarities: Array,
+        messages: Messages,
+        preferences: Array,
+        damping: Array,
+        active: Array,
     ) -> None:
         """Update the responsibilities, then the availabilities, of the runs listed in `active`.
 

@@ -9,6 +9,8 @@ from gpuclust_backends.protocol import HostArray
 
 #: No partition is credited with leaving less than this share of the scatter.
 _LEAST_SCATTER = 1e-30
+#: Calinski-Harabasz per row levels off here. On a line it would grow with every cluster added.
+_LEVEL = 4
 
 
 class Partition(NamedTuple):
@@ -52,12 +54,13 @@ def calinski_harabasz(partition: Partition) -> float:
 
 
 def balanced(partition: Partition) -> float:
-    """Silhouette, times the share of scatter explained, times the root of Calinski-Harabasz.
+    """The silhouette, weighed by the share of scatter explained and by Calinski-Harabasz.
 
     Alone, the silhouette prefers a few far groups to the clusters within them.
     """
-    explained = 1 - partition.unexplained
-    return float(silhouette(partition) * explained * calinski_harabasz(partition) ** 0.5)
+    per_row = calinski_harabasz(partition) / partition.weights.sum()
+    levelled = per_row / (1 + per_row / _LEVEL)
+    return float(silhouette(partition) * (1 - partition.unexplained) ** 1.25 * levelled**0.5)
 
 
 def sse(partition: Partition) -> float:

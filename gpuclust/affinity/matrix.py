@@ -21,7 +21,9 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def build_matrix(backend: Backend, costs: Callable[[slice], Array], weights: HostArray, advice: str) -> Array:
+def build_matrix(
+    backend: Backend, costs: Callable[[slice], Array], weights: HostArray, advice: str
+) -> Array:
     """Fill the matrix with minus the `costs` of each block of rows, times the rows' weights."""
     xp, n = backend.xp, len(weights)
     needed, free = _BYTES_PER_PAIR * n * n, MEMORY_SHARE * backend.free_memory()
@@ -39,7 +41,9 @@ def build_matrix(backend: Backend, costs: Callable[[slice], Array], weights: Hos
     return matrix
 
 
-def nearest_exemplars(backend: Backend, matrix: Array, exemplars: HostArray) -> tuple[HostArray, HostArray]:
+def nearest_exemplars(
+    backend: Backend, matrix: Array, exemplars: HostArray
+) -> tuple[HostArray, HostArray]:
     """Per row, the place in `exemplars` of the most similar one but itself, and that similarity."""
     columns = backend.to_device(exemplars)
     nearest, best = np.empty(len(matrix), np.intp), np.empty(len(matrix))

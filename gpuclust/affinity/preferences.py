@@ -83,7 +83,9 @@ def _gains(backend: Backend, matrix: Array, rows: HostArray, best: HostArray) ->
     xp, n = backend.xp, len(matrix)
     total = xp.zeros(n)
     for block in row_blocks(len(rows), n):
-        picked, floor = map(backend.to_device, (rows[block], best[rows[block], None].astype(np.float32)))
+        picked, floor = map(
+            backend.to_device, (rows[block], best[rows[block], None].astype(np.float32))
+        )
         total += xp.maximum(matrix[picked, :n] - floor, 0).sum(axis=0, dtype=np.float64)
     gains = backend.to_host(total)
     gains[rows] -= best[rows]

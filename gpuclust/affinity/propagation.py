@@ -52,12 +52,18 @@ def propagate(
     return [
         run
         for start in range(0, len(preferences), batch)
-        for run in _run_batch(backend, similarities, preferences[start : start + batch], schedule, progress)
+        for run in _run_batch(
+            backend, similarities, preferences[start : start + batch], schedule, progress
+        )
     ]
 
 
 def _run_batch(
-    backend: Backend, similarities: Array, preferences: HostArray, schedule: Schedule, progress: Progress
+    backend: Backend,
+    similarities: Array,
+    preferences: HostArray,
+    schedule: Schedule,
+    progress: Progress,
 ) -> list[Run]:
     count, (n, width) = len(preferences), similarities.shape
     shapes = [(n, width), (n, width), (n,), (n,), (width,)]
@@ -67,8 +73,11 @@ def _run_batch(
     active = np.arange(count)
     while len(active):
         damping = np.array([watch.damping for watch in watches], np.float32)
-        backend.affinity_sweep(similarities, messages, on_device, *map(backend.to_device, (damping, active)))
-        is_exemplar = backend.to_host(messages.own_responsibilities + messages.own_availabilities > 0)
+        runs = backend.to_device(damping), backend.to_device(active)
+        backend.affinity_sweep(similarities, messages, on_device, *runs)
+        is_exemplar = backend.to_host(
+            messages.own_responsibilities + messages.own_availabilities > 0
+        )
         for run in active:
             watch = watches[run]
             watch.record(is_exemplar[run])
@@ -76,10 +85,15 @@ def _run_batch(
                 watch.conclude(_holds(backend, similarities, on_device[run], is_exemplar[run]))
         active = active[[not watches[run].is_over for run in active]]
         progress(1)
-    return [Run(np.flatnonzero(row), w.converged, w.sweeps) for row, w in zip(is_exemplar, watches, strict=True)]
+    return [
+        Run(np.flatnonzero(row), w.converged, w.sweeps)
+        for row, w in zip(is_exemplar, watches, strict=True)
+    ]
 
 
-def _holds(backend: Backend, similarities: Array, preferences: Array, is_exemplar: HostArray) -> bool:
+def _holds(
+    backend: Backend, similarities: Array, preferences: Array, is_exemplar: HostArray
+) -> bool:
     """Whether no exemplar without members would rather join another.
 
     Under a very low preference, a run can dwell for long with every point an exemplar.

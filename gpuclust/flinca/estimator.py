@@ -9,13 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.flinca.density import close_neighbors, say_by_rank
 from gpuclust.flinca.fit import Fitted, Settings, fit_points
-from gpuclust.labels import group_maxima, largest_first
+from gpuclust.labels import brightest, group_maxima, largest_first
 from gpuclust.points import METRICS, Frame, find_distinct, for_metric
 from gpuclust.progress import progress_bar
 from gpuclust.validation import (
     as_generator,
     check_choice,
     check_count,
+    check_enough_points,
     check_number,
     check_rows,
     check_weights,
@@ -125,7 +126,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         counted = np.flatnonzero(weights)
         first_rows, point_of_counted = find_distinct(rows[counted] if 0 in weights else rows)
         first_rows = counted[first_rows]
-        _check_enough_points(self.n_clusters, len(first_rows))
+        check_enough_points(self.n_clusters, len(first_rows))
 
         points = gather(rows, first_rows)
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
@@ -148,7 +149,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.n_clusters_ = int(self.n_clusters or fitted.hierarchy.n_chosen)
         self._point_labels = labels = self._label_points(self.n_clusters_)
         self.labels_ = gather(labels, of_row)
-        self.leaders_ = row_of_point[_brightest(labels, fitted.brightness)]
+        self.leaders_ = row_of_point[brightest(labels, fitted.brightness)]
         self.outlier_scores_ = gather(_outlier_scores(labels, fitted), of_row)
         self.brightness_ = gather(fitted.brightness, of_row)
         self.guides_ = gather(row_of_point[fitted.guides], of_row)
@@ -185,7 +186,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         check_count("n_clusters", n_clusters, 1)
-        _check_enough_points(n_clusters, len(self._weights))
+        check_enough_points(n_clusters, len(self._weights))
         return gather(self._label_points(n_clusters), self._point_of_row)
 
     def _settings(self) -> Settings:
@@ -229,16 +230,6 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             return Neighbors(
                 *map(backend.to_host, self._index.query(queries, k, progress=progress))
             )
-
-
-def _check_enough_points(n_clusters: int | None, n_points: int) -> None:
-    if n_clusters is not None and n_clusters > n_points:
-        raise ValueError(f"n_clusters={n_clusters} is more than the {n_points} distinct rows.")
-
-
-def _brightest(labels: HostArray, brightness: HostArray) -> HostArray:
-    peaks = np.flatnonzero(brightness == group_maxima(labels, brightness)[labels])
-    return np.asarray(peaks[np.unique(labels[peaks], return_index=True)[1]])
 
 
 def _outlier_scores(labels: HostArray, fitted: Fitted) -> HostArray:

@@ -69,7 +69,12 @@ def _sweep_rows(
 
 @inner_kernel
 def _offer(
-    row: HostArray, sent: HostArray, offered: HostArray, supports: HostArray, step: Any, tops: HostArray
+    row: HostArray,
+    sent: HostArray,
+    offered: HostArray,
+    supports: HostArray,
+    step: Any,
+    tops: HostArray,
 ) -> tuple[Any, Any]:
     """Update a row of availabilities; return its two best sums with the similarities."""
     zero, lowest = lanes.full(WIDTH, np.float32(0)), np.float32(-np.inf)

@@ -1,0 +1,313 @@
+"""The TLBOAffinityPropagation estimator."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.affinity.criteria import CRITERIA, Partition
+from gpuclust.affinity.fit import Fitted, Settings, fit_space
+from gpuclust.affinity.propagation import Schedule
+from gpuclust.affinity.spaces import Points, Similarities, Space
+from gpuclust.labels import brightest, inverse
+from gpuclust.points import METRICS, find_distinct, for_metric
+from gpuclust.validation import (
+    as_generator,
+    check_choice,
+    check_count,
+    check_enough_points,
+    check_rows,
+    check_weights,
+)
+from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends.protocol import HostArray
+
+#: What "auto" stands for in each variant.
+_AUTO: dict[str, dict[str, Any]] = {
+    "default": {
+        "damping": 0.9,
+        "max_iter": 1000,
+        "convergence_iter": 30,
+        "population_size": 8,
+        "criterion": "balanced",
+    },
+    "paper": {
+        "damping": 0.5,
+        "max_iter": 5000,
+        "convergence_iter": 50,
+        "population_size": 10,
+        "criterion": "sse",
+    },
+}
+_SEARCH_FIELDS = [
+    ("preference", float),
+    ("n_clusters", int),
+    ("score", float),
+    ("converged", bool),
+    ("n_iter", int),
+]
+
+
+class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """Affinity propagation that tunes its own preference, and summarises large inputs.
+
+    Each cluster has an exemplar, which is a real row. Clusters are numbered from 0, largest first.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=None
+        The number of clusters, or None to find it.
+    preference : "auto", float or array of shape (n_samples,), default="auto"
+        Each row's similarity to itself; lower gives fewer clusters. "auto" searches for it.
+    damping : "auto" or float in [0.5, 1), default="auto"
+        "auto" starts at 0.9, or 0.5 in the paper variant, and rises while a run oscillates.
+    n_landmarks : "auto", int or None, default="auto"
+        The number of cells that stand in for the rows. None uses every distinct row.
+    criterion : str or callable, default="auto"
+        What the search maximises: "balanced" (the default variant's), "silhouette",
+        "calinski_harabasz", "sse" (the paper's), or `criterion(X, labels)` on a sample of rows.
+    population_size : int or "auto", default="auto"
+        Learners in the class: 8, or 10 in the paper variant.
+    max_iter : int or "auto", default="auto"
+        The most sweeps in a run: 1,000, or 5,000 in the paper variant.
+    convergence_iter : int or "auto", default="auto"
+        Sweeps with the same exemplars that end a run: 30, or 50 in the paper variant.
+    metric : {"euclidean", "cosine", "precomputed"}, default="euclidean"
+        Similarity is minus the squared distance, between unit-length rows for "cosine". With
+        "precomputed", X[i, k] is how well row k would serve row i.
+    variant : {"default", "paper"}, default="default"
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+    random_state : int, RandomState, Generator or None, default=None
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+    n_clusters_ : int
+    cluster_centers_indices_ : ndarray of shape (n_clusters_,)
+        The row that is each cluster's exemplar.
+    cluster_centers_ : ndarray of shape (n_clusters_, n_features_in_)
+        Those rows of X.
+    preference_ : float or ndarray of shape (n_samples,)
+    converged_ : bool
+        False only along with a ConvergenceWarning.
+    n_iter_ : int
+        The sweeps of the chosen run.
+    n_landmarks_ : int
+    search_ : structured ndarray
+        The `preference`, `n_clusters`, `score`, `converged` and `n_iter` of every run.
+    backend_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only for a data frame with string column names.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        preference: ArrayLike = "auto",
+        damping: float | Literal["auto"] = "auto",
+        n_landmarks: int | Literal["auto"] | None = "auto",
+        criterion: str | Callable[[HostArray, HostArray], float] = "auto",
+        population_size: int | Literal["auto"] = "auto",
+        max_iter: int | Literal["auto"] = "auto",
+        convergence_iter: int | Literal["auto"] = "auto",
+        metric: str = "euclidean",
+        variant: str = "default",
+        backend: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.preference = preference
+        self.damping = damping
+        self.n_landmarks = n_landmarks
+        self.criterion = criterion
+        self.population_size = population_size
+        self.max_iter = max_iter
+        self.convergence_iter = convergence_iter
+        self.metric = metric
+        self.variant = variant
+        self.backend = backend
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X, of shape (n_samples, n_features), or of a similarity matrix.
+
+        A weight of w counts as w copies of the row. A row of weight 0 is never an exemplar.
+        """
+        self._check_parameters()
+        backend = get_backend(self.backend)
+        given = check_rows(self, X, reset=True)
+        self._metric, self.backend_ = self.metric, backend.name
+        rows = self._for_metric(given)
+        weights = check_weights(sample_weight, len(rows))
+        preferences = self._check_preference(len(rows))
+        kept, point_weights = self._distinct(rows, weights, preferences)
+        check_enough_points(self.n_clusters, len(kept))
+
+        weight_unit, n_rows = point_weights.mean(), max(point_weights.sum(), len(kept))
+        point_weights /= weight_unit
+        space: Space
+        if self.metric == "precomputed":
+            space = Similarities(backend, rows, kept, point_weights, n_rows)
+        else:
+            space = points = Points(backend, rows[kept], point_weights, n_rows)
+            self._frame = points.frame
+        inner = None
+        if preferences is not None:
+            inner = preferences[kept] if preferences.ndim else preferences[None]
+            inner = _scaled((inner - space.ceiling) / weight_unit, -space.exponent)
+        fitted = fit_space(
+            backend, space, self._settings(inner, len(kept), given, kept[space.sample])
+        )
+
+        self._exemplars = kept[np.sort(fitted.exemplars)]
+        self._exemplar_rows = rows[self._exemplars]
+        labels = self._nearest(rows)
+        if self.metric == "precomputed":
+            labels[self._exemplars] = np.arange(len(self._exemplars))
+        self._order = np.argsort(-np.bincount(labels, weights, len(self._exemplars)), kind="stable")
+        self.labels_, self.n_clusters_ = inverse(self._order)[labels], len(self._order)
+        self.cluster_centers_indices_ = self._exemplars[self._order]
+        self.cluster_centers_ = given[self.cluster_centers_indices_]
+        self._report(
+            fitted, lambda p: float(_scaled(p, space.exponent) * weight_unit + space.ceiling)
+        )
+        if preferences is not None:
+            self.preference_ = preferences.copy() if preferences.ndim else float(preferences)
+        return self
+
+    def predict(self, X: ArrayLike) -> HostArray:
+        """Give each row the cluster of its most similar exemplar.
+
+        With "precomputed", X holds each row's similarities to all the fitted rows.
+        """
+        check_is_fitted(self, "labels_")
+        rows = self._for_metric(check_rows(self, X, reset=False))
+        return np.asarray(inverse(self._order)[self._nearest(rows)])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_count("n_clusters", self.n_clusters, 1, None)
+        check_count("n_landmarks", self.n_landmarks, self.n_clusters or 2, "auto", None)
+        check_count("population_size", self.population_size, 2, "auto")
+        check_count("max_iter", self.max_iter, 1, "auto")
+        check_count("convergence_iter", self.convergence_iter, 1, "auto")
+        check_choice("metric", self.metric, (*METRICS, "precomputed"))
+        check_choice("variant", self.variant, _AUTO)
+        check_choice("backend", self.backend, BACKEND_NAMES)
+        if not callable(self.criterion):
+            check_choice("criterion", self.criterion, ("auto", *CRITERIA))
+        damping = self._resolved("damping")
+        if not (isinstance(damping, float | np.floating) and 0.5 <= damping < 1):
+            raise ValueError(f"damping must be 'auto' or from 0.5 up to 1, not {damping!r}.")
+
+    def _check_preference(self, n_rows: int) -> HostArray | None:
+        if isinstance(self.preference, str):
+            check_choice("preference", self.preference, ("auto",))
+            return None
+        if self.n_clusters is not None:
+            raise ValueError(
+                "A fixed preference decides the count: give it or n_clusters, not both."
+            )
+        shape = np.shape(self.preference)
+        if shape not in ((), (n_rows,)):
+            raise ValueError(f"preference must be a number or one per row, not of shape {shape}.")
+        values = np.atleast_1d(self.preference)
+        checked = check_array(values, dtype=float, ensure_2d=False, input_name="preference")
+        return np.asarray(checked).reshape(shape)
+
+    def _resolved(self, name: str) -> Any:
+        value = getattr(self, name)
+        return _AUTO[self.variant][name] if isinstance(value, str) and value == "auto" else value
+
+    def _for_metric(self, rows: HostArray) -> HostArray:
+        return rows if self._metric == "precomputed" else for_metric(rows, self._metric)
+
+    def _distinct(
+        self, rows: HostArray, weights: HostArray, preferences: HostArray | None
+    ) -> tuple[HostArray, HostArray]:
+        """The row that stands for each point, and the points' weights."""
+        counted = np.flatnonzero(weights)
+        if self.metric == "precomputed":
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(f"Precomputed similarities must be square, not {rows.shape}.")
+            return counted, weights[counted]
+        kept, point_of_row = find_distinct(rows if weights.all() else rows[counted])
+        if preferences is not None and preferences.ndim:
+            kept = brightest(point_of_row, preferences[counted])
+        return counted[kept], np.bincount(point_of_row, weights[counted])
+
+    def _settings(
+        self, preferences: HostArray | None, n_points: int, given: HostArray, sample: HostArray
+    ) -> Settings:
+        n_landmarks = None if self.n_landmarks == "auto" else self.n_landmarks or n_points
+        if self.metric == "precomputed" or np.ndim(self.preference):
+            if (n_landmarks or n_points) < n_points:
+                raise ValueError(
+                    "Landmarks need features and a single preference: drop n_landmarks."
+                )
+            n_landmarks = n_points
+        criterion = self._resolved("criterion")
+
+        def call_back(partition: Partition) -> float:
+            if not partition.labels.any() or partition.labels.max() + 1 == len(sample):
+                # scikit-learn's scores refuse one cluster, or one for each row.
+                return -math.inf
+            cells = np.ix_(sample, sample) if self.metric == "precomputed" else sample
+            return float(criterion(given[cells], partition.labels))
+
+        sweeps = map(self._resolved, ("max_iter", "convergence_iter"))
+        return Settings(
+            n_clusters=self.n_clusters,
+            preferences=preferences,
+            n_landmarks=n_landmarks,
+            score=call_back if callable(criterion) else CRITERIA[criterion],
+            class_size=self._resolved("population_size"),
+            is_paper=self.variant == "paper",
+            schedule=Schedule(self._resolved("damping"), self.damping == "auto", *sweeps),
+            rng=as_generator(self.random_state),
+            verbose=bool(self.verbose),
+        )
+
+    def _nearest(self, rows: HostArray) -> HostArray:
+        if self._metric == "precomputed":
+            return np.asarray(rows[:, self._exemplars].argmax(axis=1))
+        backend = get_backend(self.backend_)
+        points, exemplars = self._frame.place(rows), self._frame.place(self._exemplar_rows)
+        found = backend.assign(*map(backend.to_device, (points, exemplars.astype(float))))
+        return backend.to_host(found[0])
+
+    def _report(self, fitted: Fitted, in_units: Callable[[float], float]) -> None:
+        chosen = fitted.chosen
+        self.preference_ = in_units(chosen.preference)
+        self.converged_, self.n_iter_ = chosen.run.converged, chosen.run.sweeps
+        self.n_landmarks_ = fitted.n_landmarks
+        runs = [(in_units(t.preference), t.n_clusters, t.score, *t.run[1:]) for t in fitted.trials]
+        self.search_ = np.array(runs, _SEARCH_FIELDS)
+        if not self.converged_:
+            message = "No run converged, so the clusters are a guess. Raise max_iter or damping."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        if fitted.is_coarse:
+            message = f"The summary is coarse for {self.n_clusters_:,} clusters. Raise n_landmarks."
+            warnings.warn(message, stacklevel=3)
+
+
+def _scaled(values: Any, exponent: int) -> Any:
+    with np.errstate(over="ignore"):
+        return np.ldexp(values, exponent)

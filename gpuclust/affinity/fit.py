@@ -1,0 +1,112 @@
+"""One fit: choose the landmarks, find a preference, and settle on real exemplars."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.affinity.criteria import Partition
+from gpuclust.affinity.preferences import add_greedily
+from gpuclust.affinity.propagation import Run, Schedule
+from gpuclust.affinity.search import Search, Trial
+from gpuclust.affinity.spaces import Landmarks, Space, refine
+from gpuclust.progress import progress_bar
+from gpuclust_backends.protocol import Backend, HostArray
+
+_LEAST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 500, 1000, 8000
+#: A single run, unlike a search, can afford this many.
+_SINGLE_RUN_LANDMARKS = 4000
+#: With fewer landmarks than this per cluster, the summary is too coarse to trust.
+_LANDMARKS_PER_CLUSTER = 8
+#: However few the points, a search looks for up to this many clusters.
+_LEAST_REACH = 10
+_SUMMARY_REFINEMENTS = 5
+
+
+class Settings(NamedTuple):
+    """The estimator's parameters, checked. None stands for "auto"."""
+
+    n_clusters: int | None
+    preferences: HostArray | None  # (1,) or one per point, in the space's unit
+    n_landmarks: int | None
+    score: Callable[[Partition], float]
+    class_size: int
+    is_paper: bool
+    schedule: Schedule
+    rng: np.random.Generator
+    verbose: bool
+
+
+class Fitted(NamedTuple):
+    """The result, in the space's unit and point numbers."""
+
+    exemplars: HostArray
+    chosen: Trial
+    trials: list[Trial]
+    n_landmarks: int
+    is_coarse: bool  # the most landmarks allowed were too few for the clusters found
+
+
+def fit_space(backend: Backend, space: Space, settings: Settings) -> Fitted:
+    """Search, with twice the landmarks again and again while they prove too few."""
+    n = len(space.weights)
+    count = min(settings.n_landmarks or _first_landmarks(n, settings), n)
+    while True:
+        landmarks = space.landmarks(count)
+        chosen, trials = _search(backend, space, landmarks, settings)
+        is_coarse = count < n and chosen.n_clusters * _LANDMARKS_PER_CLUSTER > count
+        if not is_coarse or settings.n_landmarks or count >= _MOST_LANDMARKS:
+            break
+        count = min(2 * count, _MOST_LANDMARKS, n)
+        del landmarks
+
+    found = chosen.run.exemplars
+    if len(found) < (wanted := min(settings.n_clusters or 1, len(landmarks.places))):
+        found = add_greedily(backend, landmarks.matrix, found, wanted)[0]
+    preferences = 0.0 if settings.preferences is None else settings.preferences
+    rounds = _SUMMARY_REFINEMENTS if count < n else 1
+    exemplars = refine(space, landmarks.places[found], preferences, rounds)
+    while len(exemplars) < (settings.n_clusters or 1):
+        # The mean of a cell can be nearest to no row.
+        costs = space.weights * space.assign(space.places(exemplars))[1]
+        costs[exemplars] = -1
+        exemplars = np.append(exemplars, costs.argmax())
+    return Fitted(exemplars, chosen, trials, count, is_coarse and not settings.n_landmarks)
+
+
+def _first_landmarks(n: int, settings: Settings) -> int:
+    if settings.preferences is not None:
+        return _SINGLE_RUN_LANDMARKS
+    usual = min(max(round(8 * math.sqrt(n)), _LEAST_LANDMARKS), _USUAL_LANDMARKS)
+    return max(usual, _LANDMARKS_PER_CLUSTER * (settings.n_clusters or 1))
+
+
+def _search(
+    backend: Backend, space: Space, landmarks: Landmarks, settings: Settings
+) -> tuple[Trial, list[Trial]]:
+    n, count = len(space.weights), len(landmarks.places)
+    if count == 1:
+        # There is nobody to pass a message to.
+        only = Trial(0.0, Run(np.zeros(1, int), converged=True, sweeps=0), 0.0)
+        return only, [only]
+
+    def score(exemplars: HostArray) -> float:
+        return settings.score(space.partition(landmarks.places[exemplars]))
+
+    with progress_bar(
+        f"Passing messages among {count:,}", None, "sweep", settings.verbose
+    ) as progress:
+        search = Search(backend, landmarks.matrix, score, settings.schedule, settings.rng, progress)
+        if settings.preferences is not None:
+            return search.run(settings.preferences[None])[0], search.trials
+        if settings.n_clusters is not None:
+            chosen = search.aim(min(settings.n_clusters, count))
+        elif settings.is_paper:
+            chosen = search.tune_as_published(settings.class_size)
+        else:
+            most = round(2 * math.sqrt(n)) if count == n else count // 4
+            chosen = search.tune(min(max(most, _LEAST_REACH), count), settings.class_size)
+    # An unsettled run's exemplars are not to be trusted, so none are taken.
+    failed = Trial(math.nan, Run(np.empty(0, int), False, settings.schedule.max_sweeps), math.nan)
+    return chosen or failed, search.trials

@@ -1,0 +1,204 @@
+"""The two kinds of input, points and given similarities, behind one interface.
+
+Costs are minus similarities, in a unit near their typical size. Weights have a mean of 1.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from gpuclust.affinity.criteria import Partition
+from gpuclust.affinity.matrix import LEAST_SIMILARITY, build_matrix, row_blocks
+from gpuclust.centroids.summary import summarize
+from gpuclust.labels import brightest, without_gaps
+from gpuclust.points import Frame, even_sample
+from gpuclust_backends.protocol import Array, Backend, HostArray
+
+_SCORED_POINTS, _SCORED_SIMILARITIES = 4000, 2000
+
+
+class Landmarks(NamedTuple):
+    """What the messages pass between: all points, or the cells of a summary."""
+
+    matrix: Array
+    places: HostArray  # in the form that `Space.assign` takes
+
+
+class Space(Protocol):
+    """Weighted points with costs between them."""
+
+    weights: HostArray
+    sample: HostArray  # the points that partitions are scored on
+    exponent: int  # the user's similarity is `ceiling` - cost * 2 ** exponent
+    ceiling: float
+
+    def landmarks(self, count: int) -> Landmarks:
+        """At most `count` landmarks. Raises MemoryError before allocating if they do not fit."""
+
+    def places(self, points: HostArray) -> HostArray:
+        """The places of the numbered points."""
+
+    def assign(self, places: HostArray) -> tuple[HostArray, HostArray]:
+        """Each point's cheapest place, and its cost."""
+
+    def partition(self, places: HostArray) -> Partition:
+        """Cluster the sample around the places."""
+
+    def serving_costs(self, labels: HostArray) -> HostArray:
+        """What each point would cost as its cluster's exemplar, up to a constant per cluster."""
+
+
+def refine(
+    space: Space, places: HostArray, preferences: HostArray | float, rounds: int
+) -> HostArray:
+    """Return exemplars that are real points: each cluster's best, found `rounds` times at most."""
+    exemplars = np.empty(0, np.intp)
+    for _ in range(rounds):
+        labels = without_gaps(space.assign(places)[0])
+        previous, exemplars = (
+            exemplars,
+            brightest(labels, preferences - space.serving_costs(labels)),
+        )
+        if np.array_equal(previous, exemplars):
+            break
+        places = space.places(exemplars)
+    return exemplars
+
+
+class Points:
+    """A `Space` of distinct rows, with squared distances for costs."""
+
+    ceiling = 0.0
+
+    def __init__(
+        self, backend: Backend, rows: HostArray, weights: HostArray, n_rows: float
+    ) -> None:
+        self.frame = Frame.around(rows)
+        self.exponent = 2 * self.frame.exponent
+        self.weights, self._backend, self._points = weights, backend, self.frame.place(rows)
+        self._on_device = backend.to_device(self._points)
+        self.sample, self._sample_weights = _sample(weights, _SCORED_POINTS, n_rows)
+        self._scored = self.places(self.sample)
+        centre = np.average(self._scored, axis=0, weights=self._sample_weights)
+        self._to_centre = self._squares(centre[None])[:, 0]
+
+    def landmarks(self, count: int) -> Landmarks:
+        backend, weights = self._backend, self.weights
+        if count < len(weights):
+            places, weights = summarize(backend, self._on_device, backend.to_device(weights), count)
+        else:
+            places = self._points.astype(float)
+        held = backend.to_device(places)
+        advice = 'Lower n_landmarks, or set it to "auto" with a single preference.'
+        matrix = build_matrix(
+            backend, lambda rows: backend.distances(held[rows], held) ** 2, weights, advice
+        )
+        return Landmarks(matrix, places)
+
+    def places(self, points: HostArray) -> HostArray:
+        return self._points[points].astype(float)
+
+    def assign(self, places: HostArray) -> tuple[HostArray, HostArray]:
+        labels, costs = self._backend.assign(self._on_device, self._backend.to_device(places))
+        return self._backend.to_host(labels), self._backend.to_host(costs)
+
+    def partition(self, places: HostArray) -> Partition:
+        found = self._backend.assign(*map(self._backend.to_device, (self._scored, places)))
+        labels, costs = map(self._backend.to_host, found)
+        labels = without_gaps(labels)
+        means = _averager(labels, self._sample_weights) @ self._scored
+        return Partition(labels, self._sample_weights, costs, self._squares(means), self._to_centre)
+
+    def serving_costs(self, labels: HostArray) -> HostArray:
+        means = _averager(labels, self.weights) @ self._points
+        costs = np.bincount(labels, self.weights)[labels]
+        for rows in row_blocks(*self._points.shape):
+            offsets = self._points[rows] - means.take(labels[rows], axis=0)
+            costs[rows] *= np.einsum("ij,ij->i", offsets, offsets)
+        return costs
+
+    def _squares(self, places: HostArray) -> HostArray:
+        backend = self._backend
+        return backend.to_host(
+            backend.distances(*map(backend.to_device, (self._scored, places))) ** 2
+        )
+
+
+class Similarities:
+    """A `Space` of the `kept` rows and columns of a given matrix. Places are point numbers.
+
+    A point is as similar to itself as any two are to each other, or 0 if that is more.
+    """
+
+    def __init__(
+        self, backend: Backend, given: HostArray, kept: HostArray, weights: HostArray, n_rows: float
+    ) -> None:
+        self.weights, self._backend, self._given, self._kept = weights, backend, given, kept
+        self._all = np.arange(len(kept))
+        self.ceiling, self.exponent = 0.0, 0
+        blocks = row_blocks(len(kept), len(kept))
+        self.ceiling = max(float(-self._costs(self._all[rows], self._all).min()) for rows in blocks)
+        probes = even_sample(self._all, 256)
+        self.exponent = math.frexp(np.quantile(self._costs(probes, probes), 0.75))[1]
+        self.sample, self._sample_weights = _sample(weights, _SCORED_SIMILARITIES, n_rows)
+        self._scored: HostArray | None = None
+
+    def landmarks(self, count: int) -> Landmarks:
+        def costs(rows: slice) -> Array:
+            return self._backend.to_device(self._costs(self._all[rows], self._all))
+
+        advice = "Pass features instead of similarities, so that landmarks can stand in for rows."
+        return Landmarks(build_matrix(self._backend, costs, self.weights, advice), self._all)
+
+    def places(self, points: HostArray) -> HostArray:
+        return points
+
+    def assign(self, places: HostArray) -> tuple[HostArray, HostArray]:
+        costs = self._costs(self._all, places)
+        labels = costs.argmin(axis=1)
+        labels[places] = np.arange(len(places))
+        return labels, costs.min(axis=1)
+
+    def partition(self, places: HostArray) -> Partition:
+        labels, costs = (column[self.sample] for column in self.assign(places))
+        labels = without_gaps(labels)
+        to_centre = self._to_means(np.zeros_like(labels))[:, 0]
+        return Partition(labels, self._sample_weights, costs, self._to_means(labels), to_centre)
+
+    def serving_costs(self, labels: HostArray) -> HostArray:
+        totals = np.zeros(len(labels))
+        for rows in row_blocks(len(labels), len(labels)):
+            is_mate = labels[rows, None] == labels
+            totals += self.weights[rows] @ (self._costs(self._all[rows], self._all) * is_mate)
+        return totals
+
+    def _costs(self, rows: HostArray, columns: HostArray) -> HostArray:
+        given = self._given[np.ix_(self._kept[rows], self._kept[columns])].astype(float)
+        costs = np.ldexp(self.ceiling - given, -self.exponent)
+        return np.where(rows[:, None] == columns, 0, costs.clip(max=-LEAST_SIMILARITY))
+
+    def _to_means(self, labels: HostArray) -> HostArray:
+        """Taking costs for squared distances, these follow from the mean costs alone."""
+        if self._scored is None:
+            self._scored = self._costs(self.sample, self.sample)
+        averager = _averager(labels, self._sample_weights)
+        to_members = (averager @ self._scored).T
+        return np.asarray(np.maximum(to_members - (averager @ to_members).diagonal() / 2, 0))
+
+
+def _averager(labels: HostArray, weights: HostArray) -> csc_array:
+    """The (k, n) matrix that takes each cluster's weighted mean."""
+    shares = weights / np.bincount(labels, weights)[labels]
+    return csc_array((shares, labels, np.arange(len(labels) + 1)))
+
+
+def _sample(weights: HostArray, size: int, n_rows: float) -> tuple[HostArray, HostArray]:
+    """At most `size` points at even steps of weight, with weights that add up to `n_rows`."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights * (n_rows / weights.sum())
+    totals = weights.cumsum()
+    picks = totals.searchsorted((np.arange(size) + 0.5) * (totals[-1] / size))
+    points, counts = np.unique(picks, return_counts=True)
+    return points, counts * (n_rows / size)
