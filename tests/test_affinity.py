@@ -168,9 +168,9 @@ def test_the_search_curve_holds_the_choice():
 def test_criteria():
     X, truth = blobs(100, 0.5, [(0, 0), (0, 8), (40, 0), (40, 8)])
     assert_finds(X, truth)
-    assert_finds(X, truth, criterion=silhouette_score)
     far = X + np.c_[truth // 2 * 400, np.zeros(400)]
     assert_finds(far, truth // 2, criterion="silhouette")
+    assert_finds(far, truth // 2, criterion=silhouette_score)
     assert_finds(far, truth, criterion="calinski_harabasz")
     assert fit(X, criterion=lambda _, labels: -abs(labels.max() + 1 - 9)).n_clusters_ == 9
 

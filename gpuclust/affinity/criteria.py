@@ -17,7 +17,7 @@ class Partition(NamedTuple):
     """A sample of rows, clustered."""
 
     labels: HostArray  # (s,)
-    weights: HostArray  # (s,) summing to the number of rows that the sample stands for
+    weights: HostArray  # (s,) how many rows each counts as
     to_exemplar: HostArray  # (s,) squared distances
     to_means: HostArray  # (s, k) squared distances to each cluster's mean
     to_overall_mean: HostArray  # (s,) squared distances
@@ -40,10 +40,12 @@ def silhouette(partition: Partition) -> float:
     if partition.to_means.shape[1] == 1:
         return 0.0
     is_own = partition.labels[:, None] == np.arange(partition.to_means.shape[1])
-    own = np.sqrt(partition.to_own_mean)
+    # A row is measured against the mean of its cluster's other rows, or tiny clusters would win.
+    sizes = np.bincount(partition.labels, partition.weights)[partition.labels]
+    own = np.sqrt(partition.to_own_mean) * sizes / np.maximum(sizes - 1, 0.5)
     other = np.sqrt(np.where(is_own, np.inf, partition.to_means).min(axis=1))
     widths = (other - own) / np.maximum(np.maximum(own, other), np.finfo(float).tiny)
-    return float(np.average(widths, weights=partition.weights))
+    return float(np.average(widths * (sizes > 1.5), weights=partition.weights))
 
 
 def calinski_harabasz(partition: Partition) -> float:
@@ -54,13 +56,13 @@ def calinski_harabasz(partition: Partition) -> float:
 
 
 def balanced(partition: Partition) -> float:
-    """The silhouette, weighed by the share of scatter explained and by Calinski-Harabasz.
+    """The silhouette, times the share of scatter explained, times Calinski-Harabasz per row.
 
     Alone, the silhouette prefers a few far groups to the clusters within them.
     """
     per_row = calinski_harabasz(partition) / partition.weights.sum()
     levelled = per_row / (1 + per_row / _LEVEL)
-    return float(silhouette(partition) * (1 - partition.unexplained) ** 1.25 * levelled**0.5)
+    return float(silhouette(partition) * (1 - partition.unexplained) * levelled)
 
 
 def sse(partition: Partition) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.affinity.criteria import Partition
+from gpuclust.affinity.criteria import Partition, silhouette
 from gpuclust.affinity.preferences import add_greedily
 from gpuclust.affinity.propagation import Run, Schedule
 from gpuclust.affinity.search import Search, Trial
@@ -14,14 +14,14 @@ from gpuclust.affinity.spaces import Landmarks, Space, refine
 from gpuclust.progress import progress_bar
 from gpuclust_backends.protocol import Backend, HostArray
 
-_LEAST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 500, 1000, 8000
-#: A single run, unlike a search, can afford this many.
-_SINGLE_RUN_LANDMARKS = 4000
+_LEAST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 500, 1000, 4000
 #: With fewer landmarks than this per cluster, the summary is too coarse to trust.
 _LANDMARKS_PER_CLUSTER = 8
 #: However few the points, a search looks for up to this many clusters.
 _LEAST_REACH = 10
 _SUMMARY_REFINEMENTS = 5
+#: The silhouette of clusters that are more than a tiling of the data, which scores about 0.55.
+_CLEAR = 0.65
 
 
 class Settings(NamedTuple):
@@ -55,7 +55,7 @@ def fit_space(backend: Backend, space: Space, settings: Settings) -> Fitted:
     while True:
         landmarks = space.landmarks(count)
         chosen, trials = _search(backend, space, landmarks, settings)
-        is_coarse = count < n and chosen.n_clusters * _LANDMARKS_PER_CLUSTER > count
+        is_coarse = count < n and _needs_more(space, landmarks, chosen, settings)
         if not is_coarse or settings.n_landmarks or count >= _MOST_LANDMARKS:
             break
         count = min(2 * count, _MOST_LANDMARKS, n)
@@ -77,9 +77,19 @@ def fit_space(backend: Backend, space: Space, settings: Settings) -> Fitted:
 
 def _first_landmarks(n: int, settings: Settings) -> int:
     if settings.preferences is not None:
-        return _SINGLE_RUN_LANDMARKS
+        # A single run, unlike a search, can afford them all.
+        return _MOST_LANDMARKS
     usual = min(max(round(8 * math.sqrt(n)), _LEAST_LANDMARKS), _USUAL_LANDMARKS)
     return max(usual, _LANDMARKS_PER_CLUSTER * (settings.n_clusters or 1))
+
+
+def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Settings) -> bool:
+    if chosen.n_clusters * _LANDMARKS_PER_CLUSTER <= len(landmarks.places):
+        return False
+    if settings.preferences is not None:
+        return True
+    # Where there are no clear clusters, more landmarks would only give more, at great cost.
+    return silhouette(space.partition(landmarks.places[chosen.run.exemplars])) > _CLEAR
 
 
 def _search(
@@ -105,7 +115,7 @@ def _search(
         elif settings.is_paper:
             chosen = search.tune_as_published(settings.class_size)
         else:
-            most = round(2 * math.sqrt(n)) if count == n else count // 4
+            most = min(round(2 * math.sqrt(n)), n if count == n else count // 4)
             chosen = search.tune(min(max(most, _LEAST_REACH), count), settings.class_size)
     # An unsettled run's exemplars are not to be trusted, so none are taken.
     failed = Trial(math.nan, Run(np.empty(0, int), False, settings.schedule.max_sweeps), math.nan)

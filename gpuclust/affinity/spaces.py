@@ -195,10 +195,10 @@ def _averager(labels: HostArray, weights: HostArray) -> csc_array:
 
 
 def _sample(weights: HostArray, size: int, n_rows: float) -> tuple[HostArray, HostArray]:
-    """At most `size` points at even steps of weight, with weights that add up to `n_rows`."""
+    """At most `size` points at even steps of weight, and how many rows each counts as."""
     if len(weights) <= size:
         return np.arange(len(weights)), weights * (n_rows / weights.sum())
     totals = weights.cumsum()
     picks = totals.searchsorted((np.arange(size) + 0.5) * (totals[-1] / size))
     points, counts = np.unique(picks, return_counts=True)
-    return points, counts * (n_rows / size)
+    return points, counts.astype(float)
