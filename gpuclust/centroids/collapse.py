@@ -38,7 +38,7 @@ def lower_ms(data: Objective, settings: Settings) -> Iterator[tuple[float, HostA
     hard = data.with_m(1)
     start = fit_centres(hard, settings._replace(is_paper=False, population_size=4)).best.solution
     if not is_small(len(data.points), settings.k):
-        hard = cells_of(hard, _TRIAL_CELLS, settings.k, start)
+        hard = cells_of(hard, start, _TRIAL_CELLS)
     *trials, last = [m for m in _LADDER if m < data.m] or [(1 + data.m) / 2]
     has_held = False
     for m in trials:

@@ -1,10 +1,12 @@
 """The stages of a fit, which k-means and fuzzy c-means share."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.centroids.hartigan import settle
 from gpuclust.centroids.objective import Objective
 from gpuclust.centroids.summary import split_cells
 from gpuclust.progress import progress_bar
@@ -13,11 +15,17 @@ from gpuclust.swarm.fruit_fly import fruit_fly, published_fruit_fly
 from gpuclust.swarm.loop import Candidate, Outcome, Stopping, search
 from gpuclust_backends.protocol import HostArray
 
-#: Cells per centre in the first summary, and in those that are cut along the clusters found.
-_FIRST_CELLS, _LATER_CELLS = 16, 4
-_LEAST_CELLS = 512
-#: Cells that hide more than this share of the cost may hide structure too.
-_HIDDEN_SHARE = 0.25
+#: Cells per centre are this over d, within limits. In many dimensions more would hide no less.
+_CELL_VALUES, _FEWEST_CELLS, _MOST_CELLS = 64, 4, 16
+_LEAST_CELLS = 256
+#: Points per centre in the sample that seeds.
+_SAMPLE = 48
+#: Cells that hide more than this times the cost that they show may hide structure too.
+_HIDDEN_RATIO = 1 / 3
+#: The last step may gain this share of the cost, in units of `tol`.
+_POLISH, _FUZZY_POLISH = 1e-3, 1e-8
+#: Up to this n k d, every generation ends with Hartigan's moves.
+_CHEAP_MOVES = 150_000
 _MOST_ROUNDS = 8
 _STEPS_PER_ROUND = 3
 _PATIENCE = 12
@@ -39,62 +47,81 @@ class Settings(NamedTuple):
 
 def is_small(n_points: int, k: int) -> bool:
     """Whether the points are so few that a summary would save little."""
-    return n_points <= 3 * max(_FIRST_CELLS * k, _LEAST_CELLS)
+    return n_points <= max(_SAMPLE * k, 8 * _LEAST_CELLS)
 
 
-def cells_of(
-    data: Objective, per_centre: int, k: int, centres: HostArray | None = None
-) -> Objective:
-    """Summarise the points, by cells within the clusters of `centres` if those are given."""
-    groups = None if centres is None else data.assign(centres)[0]
-    count = max(per_centre * k, _LEAST_CELLS)
+def cells_of(data: Objective, centres: HostArray, per_centre: int) -> Objective:
+    """Summarise the points by cells within the clusters, so that the centres lose nothing."""
+    count, groups = max(per_centre * len(centres), _LEAST_CELLS), data.assign(centres)[0]
     return data.over_cells(split_cells(data.backend, data.points, data.weights, count, groups))
 
 
 def fit_centres(
     data: Objective, settings: Settings, start: HostArray | None = None
 ) -> Outcome[HostArray]:
-    """Search and polish. The history holds upper bounds on the cost over all points."""
+    """Seed, search and polish. The history holds upper bounds on the cost over all points."""
     if settings.is_paper:
         return _fit_as_published(data, settings)
-    k, history = settings.k, []
-    gain = settings.tol / k
-
-    def search_on(objective: Objective, start: HostArray) -> Candidate[HostArray]:
-        optimiser = fruit_fly if data.m == 1 else firefly
-        generations = optimiser(objective, start, settings.population_size, gain, settings.rng)
-        stopping = Stopping(settings.max_iter if k > 1 else 0, _PATIENCE, gain)
-        outcome = search(generations, stopping, settings.verbose)
-        history.extend(cost + objective.hidden_cost for cost in outcome.history)
-        return outcome.best
-
-    whole = is_small(len(data.points), k)
-    cells = data if whole else cells_of(data, _FIRST_CELLS, k, start)
-    centres = search_on(cells, _seed(cells, k) if start is None else start).solution
-    if cells.spreads is not None:
-        hard = cells.with_m(1)
-        if hard.hidden_cost > _HIDDEN_SHARE * (hard.hidden_cost + hard.costs(centres[None])[0]):
-            for _ in range(_MOST_ROUNDS):
-                centres = data.converge(centres, gain, _STEPS_PER_ROUND).solution
-                first = len(history)
-                centres = search_on(cells_of(data, _LATER_CELLS, k, centres), centres).solution
-                DEBUG and print(len(history), history[first], history[-1])
-                if history[first] - history[-1] <= gain * history[-1]:
-                    break
-
+    centres = _seed(data, settings) if start is None else start
+    whole = is_small(len(data.points), settings.k)
+    found, history = (_search if whole else _search_cells)(data, centres, settings)
     with progress_bar("Polishing", None, "steps", settings.verbose) as progress:
-        tol = (0 if whole else 1e-3) if data.m == 1 else 1e-8
-        best = data.converge(centres, tol * settings.tol, progress=progress)
+        tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else 0 if whole else _POLISH)
+        best = data.converge(found.solution, tol, progress=progress)
+    if whole and _allows_moves(data):
+        best = settle(data, best.solution)
     return Outcome(best, np.minimum.accumulate([*history, best.cost]).tolist())
+
+
+def _seed(data: Objective, settings: Settings) -> HostArray:
+    """Start from the means of k cells of a sample. In many dimensions, points are poor seeds."""
+    backend, k, sample = data.backend, settings.k, data.with_m(1)
+    if not is_small(len(data.points), k):
+        counted = data.weights.nonzero()[0]
+        places = settings.rng.integers(len(counted), size=_SAMPLE * max(k, _LEAST_CELLS // 16))
+        rows = counted[backend.to_device(np.sort(places))]
+        sample = replace(sample, points=data.points[rows], weights=data.weights[rows])
+    means = split_cells(backend, sample.points, sample.weights, k).means
+    return sample.descend(np.resize(means, (1, k, means.shape[1])), _STEPS_PER_ROUND).centres[0]
+
+
+def _search(objective: Objective, start: HostArray, settings: Settings) -> Outcome[HostArray]:
+    gain = settings.tol / settings.k
+
+    def refine(centres: HostArray) -> Candidate[HostArray]:
+        if _allows_moves(objective) and objective.points.size * settings.k <= _CHEAP_MOVES:
+            return settle(objective, centres, gain)
+        return objective.converge(centres, gain)
+
+    optimiser = fruit_fly if objective.m == 1 else firefly
+    generations = optimiser(objective, start, settings.population_size, refine, settings.rng)
+    # Few centres allow few different relocations, and one allows none.
+    stopping = Stopping(settings.max_iter, min(_PATIENCE, 2 * (settings.k - 1)), gain)
+    return search(generations, stopping, settings.verbose)
+
+
+def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Outcome[HostArray]:
+    """Search on cells. While they hide much of the cost, cut them anew along the clusters found."""
+    history, gain = [], settings.tol / settings.k
+    per_centre = min(max(_CELL_VALUES // centres.shape[1], _FEWEST_CELLS), _MOST_CELLS)
+    for _ in range(_MOST_ROUNDS):
+        cells = cells_of(data, centres, per_centre)
+        best, costs = _search(cells, centres, settings)
+        history += [cost + cells.hidden_cost for cost in costs]
+        DEBUG and print(len(history), history[-len(costs)], history[-1])
+        hard = cells.with_m(1)
+        is_faithful = hard.hidden_cost <= _HIDDEN_RATIO * hard.costs(best.solution[None])[0]
+        if is_faithful or costs[0] - costs[-1] <= gain * history[-1]:
+            break
+        centres = data.converge(best.solution, gain, _STEPS_PER_ROUND).solution
+    return Outcome(best, history)
 
 
 DEBUG = False
 
 
-def _seed(objective: Objective, k: int) -> HostArray:
-    """Start from the means of k cells. In many dimensions single points are poor seeds."""
-    cells = split_cells(objective.backend, objective.points, objective.weights, k)
-    return np.resize(cells.means, (k, cells.means.shape[1]))
+def _allows_moves(objective: Objective) -> bool:
+    return objective.m == 1 and not objective.is_spherical
 
 
 def _fit_as_published(data: Objective, settings: Settings) -> Outcome[HostArray]:
@@ -107,5 +134,5 @@ def _fit_as_published(data: Objective, settings: Settings) -> Outcome[HostArray]
         generations = published_fruit_fly(data, flies, high - low, rng)
     else:
         units = settings.log_unit, settings.log_cost_unit
-        generations = published_firefly(data, flies, *units, 1e-8 * settings.tol, rng)
+        generations = published_firefly(data, flies, *units, _FUZZY_POLISH * settings.tol, rng)
     return search(generations, Stopping(settings.max_iter, math.inf), settings.verbose)

@@ -1,8 +1,9 @@
 """The cost of a set of centres, and local descent on it. K-means is the case m = 1."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from gpuclust_backends.protocol import (
     no_progress,
 )
 
-MOST_STEPS = 1000
+_MOST_STEPS = 1000
+
+#: Takes (k, d) centres down to a local optimum.
+Refine: TypeAlias = Callable[[HostArray], Candidate[HostArray]]
 
 
 class Step(NamedTuple):
@@ -109,7 +113,7 @@ class Objective:
         self,
         centres: HostArray,
         tol: float,
-        most_steps: int = MOST_STEPS,
+        most_steps: int = _MOST_STEPS,
         progress: Progress = no_progress,
     ) -> Candidate[HostArray]:
         """Step (k, d) centres until that gains no more than `tol` times the cost.

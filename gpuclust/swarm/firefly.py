@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.objective import Objective, Refine
 from gpuclust.centroids.relocation import relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
@@ -23,11 +23,11 @@ def levy(normals: HostArray) -> HostArray:
 
 
 def firefly(
-    objective: Objective, start: HostArray, size: int, tol: float, rng: np.random.Generator
+    objective: Objective, start: HostArray, size: int, refine: Refine, rng: np.random.Generator
 ) -> Optimiser[HostArray]:
     """Our search: fireflies close in on the brightest, and a flight relocates centres."""
     k, guides = len(start), (objective, objective.with_m(1))
-    best = yield objective.converge(start, tol)
+    best = yield refine(start)
     flies, costs = np.repeat(best.solution[None], size, axis=0), np.full(size, best.cost)
     mass = float(objective.weights.sum())
     for generation in itertools.count(1):
@@ -42,7 +42,7 @@ def firefly(
             trials[i] = relocate(survey(guides[rng.integers(2)], flies[i]), count, rng)[0]
         trials, trial_costs, _ = objective.descend(trials, _FUZZY_STEPS)
         leader = trial_costs.argmin()
-        trial_costs[leader], trials[leader] = objective.converge(trials[leader], tol)
+        trial_costs[leader], trials[leader] = refine(trials[leader])
         is_better = trial_costs < costs
         flies[is_better], costs[is_better] = trials[is_better], trial_costs[is_better]
         best = yield fittest(trial_costs, trials)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.objective import Objective, Refine
 from gpuclust.centroids.relocation import relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
@@ -20,19 +20,23 @@ def f_density(x: float) -> float:
 
 
 def fruit_fly(
-    objective: Objective, start: HostArray, size: int, tol: float, rng: np.random.Generator
+    objective: Objective, start: HostArray, size: int, refine: Refine, rng: np.random.Generator
 ) -> Optimiser[HostArray]:
-    """Our search: a flight relocates some of the best fly's centres."""
-    k = len(start)
-    best = yield objective.converge(start, tol)
-    seen = survey(objective, best.solution)
-    for generation in itertools.count(1):
-        if seen.centres is not best.solution:
+    """Our search: a flight relocates some of the best fly's centres.
+
+    The flight narrows only after generations that fail, since success means more is to be had.
+    """
+    best = yield refine(start)
+    seen, failures = survey(objective, best.solution), 0
+    while True:
+        reach = f_density(_F_PEAK + 0.5 * failures) / f_density(_F_PEAK)
+        counts = rng.integers(math.ceil(reach * max(1, len(start) / 8)), size=size) + 1
+        flies, costs, _ = objective.descend(relocate(seen, counts, rng), _LLOYD_STEPS)
+        best = yield refine(flies[costs.argmin()])
+        if best.solution is seen.centres:
+            failures += 1
+        else:
             seen = survey(objective, best.solution)
-        reach = f_density(0.25 * generation) / f_density(_F_PEAK)
-        flies = relocate(seen, rng.integers(math.ceil(reach * max(1, k / 8)), size=size) + 1, rng)
-        flies, costs, _ = objective.descend(flies, _LLOYD_STEPS)
-        best = yield objective.converge(flies[costs.argmin()], tol)
 
 
 def published_fruit_fly(

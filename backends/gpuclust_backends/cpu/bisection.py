@@ -1,16 +1,29 @@
 """Cutting cells of points in two. A cell is a span of a permutation, so no point is copied."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
+from gpuclust_backends.cpu import lanes
+from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, padded, prefetch, total
 from gpuclust_backends.cpu.grouping import rows_by_group
-from gpuclust_backends.cpu.lanes import entry_kernel, inner_kernel, summing_kernel
+from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_work, read_only
 from gpuclust_backends.protocol import CellMoments, HostArray
 
-#: A cut is chosen by this many 2-means steps on a sample of at least `_SAMPLE` + 2 d points.
-_STEPS, _SAMPLE = 3, 48
+#: A cut is chosen by this many 2-means steps on a sample of about `_SAMPLE` + 2 d points.
+_STEPS, _SAMPLE = 3, 64
 #: What a coordinate costs here, in the multiply-adds of a distance tile.
-_COST = 32
+_COST = 16
+#: Rows lie scattered, so each is requested one batch early.
+_BATCH = 32
+
+
+class _Scratch(NamedTuple):
+    anchor: HostArray  # (padded d,) offsets are taken from here, to keep their precision
+    normal: HostArray  # (padded d,) of the cutting plane
+    sums: HostArray  # (2, padded d + WIDE) for each side, weighted offsets and their squares
+    spare: HostArray  # rows of the upper half
 
 
 def sort_into_cells(weights: HostArray, groups: HostArray | None) -> tuple[HostArray, HostArray]:
@@ -20,6 +33,8 @@ def sort_into_cells(weights: HostArray, groups: HostArray | None) -> tuple[HostA
         counted = counted[weights > 0]
     if groups is None:
         return counted, np.array([0, len(counted)])
+    if len(counted) == len(weights):
+        return rows_by_group(groups)
     rows, starts = rows_by_group(groups[counted])
     return counted[rows], starts
 
@@ -55,40 +70,91 @@ def _run(
     inputs = read_only(points), read_only(weights), order, spans, anchors
 
     def work(start: int, stop: int) -> None:
-        spare = np.empty(sizes[start:stop].max(), np.int32)
-        _bisect(start, stop, *inputs, steps, middles, halves, np.zeros(d), spare)
+        vectors = aligned_zeros(2, padded(d), dtype=np.float64)
+        sums = aligned_zeros(2, padded(d) + WIDE, dtype=np.float64)
+        scratch = _Scratch(*vectors, sums, np.empty(sizes[start:stop].max(), np.int32))
+        _bisect(start, stop, *inputs, steps, middles, halves, scratch)
 
     map_work(work, count, _COST * (d + 16) * sizes.mean())
     return middles, halves
 
 
-@summing_kernel
-def _height(point: HostArray, anchor: HostArray, normal: HostArray) -> tuple[float, float]:
-    """Return how far along `normal` the point lies, and its squared distance, from `anchor`."""
-    height = square = 0.0
-    for feature in range(len(anchor)):
-        offset = point[feature] - anchor[feature]
-        height += offset * normal[feature]
-        square += offset * offset
-    return height, square
+@inner_kernel
+def _offset(points: HostArray, row: int, feature: int, anchor: HostArray) -> Any:
+    return lanes.subtract(load_wide(points, row, feature), lanes.load(anchor, feature, WIDE))
 
 
 @inner_kernel
-def _aim(
-    points: HostArray, rows: HostArray, stride: int, anchor: HostArray, normal: HostArray
-) -> bool:
-    """Point `normal` at the farthest of every `stride`-th row. Say whether those rows differ."""
-    farthest, most, differ = rows[0], 0.0, False
+def _aim(points: HostArray, rows: HostArray, stride: int, scratch: _Scratch) -> bool:
+    """Point the normal at the farthest of every `stride`-th row. Say whether those rows differ."""
+    d, farthest, most, differ = points.shape[1], rows[0], 0.0, False
     for place in range(0, len(rows), stride):
-        square = _height(points[rows[place]], anchor, normal)[1]
-        if square > most:
-            farthest, most = rows[place], square
+        squares = lanes.full(WIDE, 0.0)
+        for feature in range(0, d, WIDE):
+            offset = _offset(points, rows[place], feature, scratch.anchor)
+            squares = lanes.add_product(squares, offset, offset)
+        if total(squares) > most:
+            farthest, most = rows[place], total(squares)
         if not differ:
-            for feature in range(len(anchor)):
+            for feature in range(d):
                 differ |= points[rows[place], feature] != points[rows[0], feature]
-    for feature in range(len(anchor)):
-        normal[feature] = points[farthest, feature] - anchor[feature]
+    for feature in range(d):
+        scratch.normal[feature] = points[farthest, feature] - scratch.anchor[feature]
     return differ
+
+
+@inner_kernel
+def _cut(
+    points: HostArray,
+    weights: HostArray,
+    rows: HostArray,
+    stride: int,
+    level: float,
+    masses: HostArray,
+    scratch: _Scratch,
+) -> int:
+    """Sum up every `stride`-th row by its side of the plane. Return how many lie below it.
+
+    With a stride of 1, those rows move to the front.
+    """
+    anchor, normal, sums, spare = scratch
+    d, end, lower, upper = points.shape[1], len(anchor), 0, 0
+    for side in range(2):
+        masses[side] = 0
+        for feature in range(end + WIDE):
+            sums[side, feature] = 0
+    # Finding a batch's sides before using them lets the CPU overlap the work on several rows.
+    for first in range(0, len(rows), _BATCH * stride):
+        last = first + _BATCH * stride if first + _BATCH * stride < len(rows) else len(rows)
+        sides = 0
+        for turn, place in enumerate(range(first, last, stride)):
+            coming = rows[place + _BATCH * stride if place + _BATCH * stride < len(rows) else place]
+            prefetch(weights, coming)
+            heights = lanes.full(WIDE, 0.0)
+            for feature in range(0, d, WIDE):
+                prefetch(points, coming * d + feature)
+                offset = _offset(points, rows[place], feature, anchor)
+                heights = lanes.add_product(heights, offset, lanes.load(normal, feature, WIDE))
+            sides |= int(total(heights) > level) << turn
+        for place in range(first, last, stride):
+            row, side, sides = rows[place], sides & 1, sides >> 1
+            weight, squares = weights[row], lanes.full(WIDE, 0.0)
+            masses[side] += weight
+            for feature in range(0, d, WIDE):
+                offset = _offset(points, row, feature, anchor)
+                squares = lanes.add_product(squares, offset, offset)
+                accumulate(sums[side], feature, offset, weight)
+            accumulate(sums[side], end, squares, weight)
+            if stride == 1:
+                # Both lists get the row and only one keeps it: no branch to mispredict.
+                rows[lower] = spare[upper] = row
+                lower, upper = lower + 1 - side, upper + side
+    for place in range(upper):
+        rows[lower + place] = spare[place]
+    for side in range(2):
+        for feature in range(d):
+            sums[side, feature] *= 1 / masses[side] if masses[side] else 0.0
+    return lower
 
 
 @entry_kernel
@@ -103,44 +169,21 @@ def _bisect(
     steps: int,
     middles: HostArray,
     halves: CellMoments,
-    normal: HostArray,
-    spare: HostArray,
+    scratch: _Scratch,
 ) -> None:
     """With no steps the normal stays 0, and the whole cell is the lower half."""
-    d = len(normal)
+    anchor, normal, shifts, _ = scratch
+    d = points.shape[1]
     for cell in range(start, stop):
-        rows, anchor = order[spans[cell, 0] : spans[cell, 1]], anchors[cell]
-        shifts, masses, errors = halves.means[cell], halves.masses[cell], halves.errors[cell]
-        stride, level, lower = 1 + len(rows) // (2 * _SAMPLE + 4 * d), 0.0, 0
-        while steps and not _aim(points, rows, stride, anchor, normal) and stride > 1:
+        rows, masses = order[spans[cell, 0] : spans[cell, 1]], halves.masses[cell]
+        for feature in range(d):
+            anchor[feature] = anchors[cell, feature]
+        stride, level, lower = 1 + len(rows) // (_SAMPLE + 2 * d), 0.0, 0
+        while steps and not _aim(points, rows, stride, scratch) and stride > 1:
             stride = 1
-
-        for step in range(steps + 1):
-            is_last, lower, upper = step == steps, 0, 0
-            for side in range(2):
-                masses[side] = errors[side] = 0
-                for feature in range(d):
-                    shifts[side, feature] = 0
-            for place in range(0, len(rows), 1 if is_last else stride):
-                row = rows[place]
-                height, square = _height(points[row], anchor, normal)
-                side, weight = int(height > level), weights[row]
-                masses[side] += weight
-                errors[side] += weight * square
-                for feature in range(d):
-                    shifts[side, feature] += weight * (points[row, feature] - anchor[feature])
-                if is_last:
-                    # Both lists get the row and only one keeps it: no branch to mispredict.
-                    rows[lower] = spare[upper] = row
-                    lower += 1 - side
-                    upper += side
-            for place in range(upper):
-                rows[lower + place] = spare[place]
-            for side in range(2):
-                for feature in range(d):
-                    shifts[side, feature] /= masses[side] if masses[side] else 1.0
-
-            if not is_last:
+        for left in range(steps, -1, -1):
+            lower = _cut(points, weights, rows, stride if left else 1, level, masses, scratch)
+            if left:
                 # The next cut is halfway between the halves' means; an empty half's is the anchor.
                 level = 0.0
                 for feature in range(d):
@@ -149,7 +192,8 @@ def _bisect(
 
         middles[cell] = spans[cell, 0] + lower
         for side in range(2):
+            error = total(lanes.load(shifts[side], len(anchor), WIDE))
             for feature in range(d):
-                errors[side] -= masses[side] * shifts[side, feature] * shifts[side, feature]
-                shifts[side, feature] += anchor[feature]
-            errors[side] = errors[side] if errors[side] > 0 else 0.0
+                error -= masses[side] * shifts[side, feature] * shifts[side, feature]
+                halves.means[cell, side, feature] = anchor[feature] + shifts[side, feature]
+            halves.errors[cell, side] = error if error > 0 else 0.0

@@ -19,6 +19,8 @@ from gpuclust_backends.protocol import HostArray, Tally
 
 #: Strips in a tile. Sums stay in lanes over one tile, and then go to float64.
 _STRIPS = 8
+#: Features of a tile that fit in the first-level cache.
+_FEATURES = 16
 #: Utilities take 1 - u to be at least this, as float32 cannot tell less from 0.
 _LEAST_REST = 1e-6
 
@@ -51,7 +53,10 @@ def tally(points: HostArray, weights: HostArray, centres: HostArray, m: float) -
     def add_block(start: int, stop: int, out: Tally) -> None:
         _tally(start, stop, *inputs, out, _Scratch.of(_STRIPS, *rounded.shape[1:], points.dtype))
 
-    return strips.tally_blocks(add_block, len(points), centres.shape, effort=4)
+    found = strips.tally_blocks(add_block, len(points), centres.shape, effort=3)
+    # The kernel sums offsets from the centres.
+    found.sums[:] += found.masses[:, :, None] * rounded[:, : centres.shape[1]]
+    return found
 
 
 def memberships(points: HostArray, centres: HostArray, m: float) -> HostArray:
@@ -130,10 +135,10 @@ def _tabulate(
 
 @inner_kernel
 def _add_centre(
-    count: int, member: int, centre: int, place: HostArray, m: float, out: Tally, scratch: _Scratch
+    count: int, member: int, centre: int, m: float, out: Tally, scratch: _Scratch
 ) -> None:
     """Add the pull of `count` strips on one centre to the tally."""
-    zero = masses = errors = utilities = lanes.full(WIDTH, place.dtype.type(0))
+    zero = masses = errors = utilities = lanes.full(WIDTH, scratch.shares.dtype.type(0))
     one = add(zero, 1)
     for strip in range(count):
         membership = multiply(_row(scratch.shares[strip], centre), _row(scratch.scales, strip))
@@ -149,18 +154,38 @@ def _add_centre(
         else:
             rise = minimum(lanes.subtract(power(rest, 1 - m), 1), 1 / _LEAST_REST)
         utilities = lanes.add_product(utilities, cost, rise)
-    mass = np.float64(total(masses))
-    out.masses[member, centre] += mass
+    out.masses[member, centre] += total(masses)
     out.errors[member, centre] += total(errors)
     out.utilities[member, centre] += total(utilities)
+    for strip in range(count, _STRIPS):
+        lanes.store(scratch.closeness[strip], centre * WIDTH, zero)
 
-    # Offsets from the centre keep their precision in a float32 sum, where coordinates would not.
-    for feature in range(len(place)):
-        moment = zero
-        for strip in range(count):
-            offsets = lanes.subtract(_row(scratch.strips[strip], feature), place[feature])
-            moment = lanes.add_product(moment, offsets, _row(scratch.closeness[strip], centre))
-        out.sums[member, centre, feature] += total(moment) + mass * place[feature]
+
+@inner_kernel
+def _add_moments(centres: HostArray, moments: HostArray, scratch: _Scratch) -> None:
+    """Add each centre's pulls times offsets, which keep their precision in a float32 sum."""
+    (k, _), d, pulls = moments.shape, centres.shape[1], scratch.closeness
+    for first in range(0, d, _FEATURES):
+        for centre in range(k):
+            # Only separate values stay in registers.
+            held = (
+                _row(pulls[0], centre),
+                _row(pulls[1], centre),
+                _row(pulls[2], centre),
+                _row(pulls[3], centre),
+                _row(pulls[4], centre),
+                _row(pulls[5], centre),
+                _row(pulls[6], centre),
+                _row(pulls[7], centre),
+            )
+            for feature in range(first, first + _FEATURES if first + _FEATURES < d else d):
+                moment = lanes.full(WIDTH, centres.dtype.type(0))
+                for strip in range(_STRIPS):
+                    offsets = lanes.subtract(
+                        _row(scratch.strips[strip], feature), centres[centre, feature]
+                    )
+                    moment = lanes.add_product(moment, offsets, held[strip])
+                moments[centre, feature] += total(moment)
 
 
 @entry_kernel
@@ -193,4 +218,5 @@ def _tally(
                     scratch.pulls, strip * WIDTH, multiply(pull, _row(scratch.weights, strip))
                 )
             for centre in range(k):
-                _add_centre(count, member, centre, centres[member, centre], m, out, scratch)
+                _add_centre(count, member, centre, m, out, scratch)
+            _add_moments(centres[member], out.sums[member], scratch)

@@ -5,8 +5,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from gpuclust_backends.cpu.lanes import _call, _integers, _on_vectors, _operation
+from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.cpu import lanes
+from gpuclust_backends.cpu.lanes import (
+    _address,
+    _broadcast,
+    _Lanes,
+    _call,
+    _integers,
+    _on_vectors,
+    _operation,
+)
+
+
+#: float64 lanes in one cache line. LLVM's own loops over a row gain nothing below 32 features.
+WIDE = 8
 
 
 def _binary(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,6 +53,59 @@ def total(typing: Any, lanes: Any) -> Any:
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), generate
+
+
+@_operation
+def load_wide(typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """`table[row, column : column + WIDE]` in float64, with zeros past the end of the row."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, row, column = arguments
+        size = builder.extract_value(context.make_array(table)(context, builder, array).shape, 1)
+        offset = builder.add(builder.mul(row, size), column)
+        vector = ir.VectorType(context.get_value_type(table.dtype), WIDE)
+        address = _address(context, builder, table, array, offset)
+        left = _broadcast(builder, builder.trunc(builder.sub(size, column), ir.IntType(32)), WIDE)
+        inside = builder.icmp_signed("<", _integers(range(WIDE)), left)
+        operands = [
+            builder.bitcast(address, vector.as_pointer()),
+            ir.IntType(32)(1),
+            inside,
+            vector(None),
+        ]
+        name = f"llvm.masked.load.v{WIDE}{vector.element.intrinsic_name}.p0"
+        kind = ir.FunctionType(vector, [operand.type for operand in operands])
+        values = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+        wide = ir.VectorType(ir.DoubleType(), WIDE)
+        return values if vector == wide else builder.fpext(values, wide)
+
+    return _Lanes(types.float64, WIDE)(table, types.intp, types.intp), generate
+
+
+@_operation
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        operands = [address, *map(ir.IntType(32), (0, 3, 1))]  # to read, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
+        )
+
+    return types.none(array, types.intp), generate
+
+
+@lanes.inner_kernel
+def accumulate(sums: HostArray, offset: int, values: Any, weight: float) -> None:
+    """`sums.flat[offset : offset + WIDE] += values * weight`"""
+    lanes.store(sums, offset, lanes.add_product(lanes.load(sums, offset, WIDE), values, weight))
+
+
+def padded(size: int) -> int:
+    """The least multiple of `WIDE` that holds `size`."""
+    return -(-size // WIDE) * WIDE
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:

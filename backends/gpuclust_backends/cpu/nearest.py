@@ -1,13 +1,14 @@
 """Passes that give each point to its nearest centre."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu import strips
-from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, summing_kernel
+from gpuclust_backends.cpu import lanes, strips
+from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, total
+from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.strips import WIDTH
 from gpuclust_backends.cpu.threads import map_work, read_only
 from gpuclust_backends.protocol import HostArray, Tally
@@ -67,7 +68,7 @@ def _tally(
     out: Tally,
     scratch: _Scratch,
 ) -> None:
-    sets, k, d = out.sums.shape
+    (sets, k), d = out.masses.shape, points.shape[1]
     for first in range(start, stop, WIDTH):
         count = WIDTH if first + WIDTH < stop else stop - first
         strips.pack(points, first, count, scratch.strip)
@@ -80,18 +81,18 @@ def _tally(
                 out.masses[member, label] += weight
                 out.errors[member, label] += weight * nearest
                 out.utilities[member, label] += weight * (second - nearest)
-                point, sums = points[first + lane], out.sums[member, label]
-                for feature in range(d):
-                    sums[feature] += weight * point[feature]
+                for feature in range(0, d, WIDE):
+                    values = load_wide(points, first + lane, feature)
+                    accumulate(out.sums[member, label], feature, values, weight)
 
 
-@summing_kernel
-def _square(point: HostArray, centre: HostArray) -> float:
-    total = 0.0
-    for feature in range(len(centre)):
-        difference = point[feature] - centre[feature]
-        total += difference * difference
-    return total
+@inner_kernel
+def _square(points: HostArray, row: int, centres: HostArray, centre: int) -> Any:
+    squares = lanes.full(WIDE, 0.0)
+    for feature in range(0, points.shape[1], WIDE):
+        gap = lanes.subtract(load_wide(points, row, feature), load_wide(centres, centre, feature))
+        squares = lanes.add_product(squares, gap, gap)
+    return total(squares)
 
 
 @entry_kernel
@@ -113,8 +114,8 @@ def _assign(
         strips.measure(scratch.strip, rounded, scratch.squares)
         strips.two_nearest(scratch.squares, k, scratch.labels, scratch.least)
         for lane in range(count):
-            point, label = points[first + lane], scratch.labels[lane]
-            square = _square(point, exact[label])
+            row, label = first + lane, scratch.labels[lane]
+            square = _square(points, row, exact, label)
             # No nearer centre can seem farther than this, after rounding coordinates and sums.
             reach = math.sqrt(square) * (1 + (d + 8) * _EPSILON)
             reach += 2 * _EPSILON * lengths[label] + _UNDERFLOW
@@ -123,7 +124,7 @@ def _assign(
                 square = np.inf
                 for centre in range(k):
                     if not scratch.squares[centre, lane] > limit:
-                        rival = _square(point, exact[centre])
+                        rival = _square(points, row, exact, centre)
                         if rival < square:
                             label, square = centre, rival
-            labels[first + lane], squares[first + lane] = label, square
+            labels[row], squares[row] = label, square

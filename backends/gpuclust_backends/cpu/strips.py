@@ -41,7 +41,8 @@ def tally_blocks(
 
     def work(start: int, stop: int) -> Tally:
         masses, errors, utilities = np.zeros((3, sets, k))
-        tally = Tally(masses, lanes.aligned_zeros(*shape, dtype=np.float64), errors, utilities)
+        sums = lanes.aligned_zeros(sets, k, lane_math.padded(d), dtype=np.float64)
+        tally = Tally(masses, sums, errors, utilities)
         add(start, stop, tally)
         return tally
 
@@ -54,7 +55,7 @@ def tally_blocks(
             column += part
     if k == 1:
         total.utilities[:] = 0
-    return total
+    return total._replace(sums=total.sums[:, :, :d])
 
 
 @inner_kernel
