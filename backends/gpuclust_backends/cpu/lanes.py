@@ -116,7 +116,12 @@ def _call(builder: Any, name: str, *arguments: Any) -> Any:
 def full(typing: Any, width: Any, value: Any) -> Any:
     """`np.full(width, value)`"""
     lanes = _Lanes(types.unliteral(value), width.literal_value)
-    return _on_vectors(lanes, [width, value], lambda builder, _, vector: vector)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _broadcast(builder, arguments[1], lanes.width)
+
+    # Numba finds the code by the argument types, so they must tell the widths apart.
+    return lanes(width, lanes.dtype), generate
 
 
 @_operation
