@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.threads import fill_rows, gather
+from gpuclust_backends.cpu.lanes import entry_kernel
+from gpuclust_backends.cpu.threads import fill_rows, gather, read_only
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
@@ -108,10 +110,37 @@ class Frame(NamedTuple):
         """The natural logarithm of the unit."""
         return self.exponent * math.log(2)
 
-    def place(self, rows: HostArray) -> HostArray:
-        """New (n, d) points in this frame, in the dtype of the points that it was chosen for."""
-        with np.errstate(over="ignore", under="ignore"):
-            points = rows - self.origin
-            np.ldexp(points, -self.exponent, out=points)
-        np.clip(points, -_FARTHEST, _FARTHEST, out=points)
-        return np.asarray(points, self.origin.dtype)
+    def place(
+        self, rows: HostArray, dtype: DTypeLike | None = None, which: HostArray | None = None
+    ) -> HostArray:
+        """New points in this frame for all rows or just `which`, with no temporary.
+
+        The dtype defaults to that of the points that the frame was chosen for.
+        """
+        count = len(rows if which is None else which)
+        points = np.empty((count, rows.shape[1]), self.origin.dtype if dtype is None else dtype)
+        # One factor might not fit in float64.
+        halves = self.exponent // 2, self.exponent - self.exponent // 2
+        factors = tuple(math.ldexp(1, -half) for half in halves)
+        chosen = np.empty(0, np.int64) if which is None else which.astype(np.int64, copy=False)
+        return fill_rows(
+            _place, points, read_only(rows), chosen, self.origin.astype(float), factors
+        )
+
+
+@entry_kernel
+def _place(
+    start: int,
+    stop: int,
+    points: HostArray,
+    rows: HostArray,
+    which: HostArray,
+    origin: HostArray,
+    factors: tuple[float, float],
+) -> None:
+    for i in range(start, stop):
+        point, row = points[i], rows[which[i] if len(which) else i]
+        for column in range(len(origin)):
+            value = (row[column] - origin[column]) * factors[0] * factors[1]
+            value = value if value < _FARTHEST else _FARTHEST
+            point[column] = value if value > -_FARTHEST else -_FARTHEST

@@ -54,3 +54,34 @@ def contacts(distances, indices, weights, groups, brightness, reach, say):
     np.maximum.at(levels, (groups[i], groups[j]), level)
     np.add.at(flows, (groups[i], groups[j]), strength)
     return levels, flows
+
+
+def squared_distances(points, centres):
+    return np.square(np.asarray(points, float)[:, None] - np.asarray(centres, float)).sum(axis=2)
+
+
+def memberships(points, centres, m):
+    """(n, k) textbook memberships, for points that lie on no centre. m = 1 is k-means."""
+    squares = squared_distances(points, centres)
+    if m == 1:
+        return np.eye(len(centres))[squares.argmin(axis=1)]
+    shares = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (m - 1))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def objective(points, centres, m=1, weights=1):
+    pulls = memberships(points, centres, m) ** m
+    return np.sum(weights * (pulls * squared_distances(points, centres)).sum(axis=1))
+
+
+def tally(points, weights, centres, m):
+    """Masses, sums, errors and utilities of one set of two centres or more."""
+    pulls = weights[:, None] * memberships(points, centres, m) ** m
+    errors = (pulls * squared_distances(points, centres)).sum(axis=0)
+    without = [objective(points, np.delete(centres, j, 0), m, weights) for j in range(len(centres))]
+    return pulls.sum(axis=0), pulls.T @ points, errors, np.array(without) - errors.sum()
+
+
+def cell_moments(points, weights):
+    mean = np.average(np.asarray(points, float), axis=0, weights=weights)
+    return mean, weights.sum(), weights @ np.square(points - mean).sum(axis=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from samples import blobs, same_partition
+from samples import blobs, same_partition, wide_blobs
 
 from gpuclust.cli import main
 
@@ -145,3 +145,17 @@ def test_the_readme_example(tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, gpuclust.cli; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "fuzzy"])
+def test_centroid_algorithms(fit, algorithm):
+    assert "needs the number of clusters" in fit(CLEAN, "-a", algorithm)
+    assert "applies to -a flinca" in fit(CLEAN, "-a", algorithm, "-k", "3", "--significance", "2")
+    assert same_partition(fit(CLEAN, "-a", algorithm, "-k", "3")["cluster"], TRUTH)
+
+
+def test_fuzziness_option(fit):
+    assert "-m applies to -a fuzzy" in fit(CLEAN, "-m", "2")
+    fit(wide_blobs()[0], "-a", "fuzzy", "-k", "10", "-m", "3")
+    assert "gpuclust: warning: With m=3 the 10 centres collapse" in fit.printed.err
+    assert "m = 3." in fit.printed.out

@@ -15,11 +15,11 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.centroids.fit import Settings, is_small
+from gpuclust.centroids.fit import Settings
 from gpuclust.centroids.objective import Objective
-from gpuclust.centroids.placing import frame_for, is_resolved, map_chunks, place
+from gpuclust.centroids.placing import choose_points, frame_for, is_resolved, map_chunks, place
 from gpuclust.labels import inverse
-from gpuclust.points import METRICS, even_sample, find_distinct, for_metric
+from gpuclust.points import METRICS, for_metric
 from gpuclust.progress import progress_bar
 from gpuclust.swarm.loop import Outcome
 from gpuclust.validation import (
@@ -31,6 +31,7 @@ from gpuclust.validation import (
     check_weights,
 )
 from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import Array, HostArray
 
 _POPULATIONS = {"default": 4, "paper": 20}
@@ -91,42 +92,43 @@ class CentroidEstimator(
         backend = get_backend(self.backend)
         rows = for_metric(check_rows(self, X, reset=True), self.metric)
         weights = check_weights(sample_weight, len(rows))
-        points, point_weights = _weighted_points(rows, weights, settings.k)
-        self._frame = frame_for(points, self.metric)
+        which, point_weights = choose_points(rows, weights, settings.k)
+        self._frame = frame_for(rows, which, self.metric)
         self._metric, self.backend_ = self.metric, backend.name
-        log_weight = math.log(heaviest := point_weights.max())
-        log_unit = self._frame.log_unit
-        settings = settings._replace(log_unit=log_unit, log_cost_unit=2 * log_unit + log_weight)
-        point_weights = backend.to_device(
-            point_weights if heaviest == 1 else point_weights / heaviest
-        )
+        heaviest, log_unit = float(point_weights.max()), self._frame.log_unit
+        log_cost_unit = 2 * log_unit + math.log(heaviest)
+        settings = settings._replace(log_unit=log_unit, log_cost_unit=log_cost_unit)
+        if heaviest != 1:
+            weights, point_weights = weights / heaviest, point_weights / heaviest
 
-        decay = (m - 1) * math.log(settings.k)
-        for dtype in (np.float32, np.float64)[decay > _FLOAT32_DECAY :]:
-            placed = backend.to_device(place(self._frame, points, dtype))
-            data = Objective(backend, placed, point_weights, m, self.metric == "cosine")
+        is_spherical = self.metric == "cosine"
+        needs_float64 = (m - 1) * math.log(settings.k) > _FLOAT32_DECAY
+        for dtype in [np.float64] if needs_float64 else [np.float32, np.float64]:
+            points = backend.to_device(place(self._frame, rows, dtype, which))
+            data = Objective(backend, points, backend.to_device(point_weights), m, is_spherical)
             (best, history), self._m = self._search(data, settings)
-            masses = data.with_m(self._m).tally(best.solution[None]).masses[0]
-            del placed, data
-            if is_resolved(best.solution, masses, best.cost):
+            del data, points
+            self._centres = best.solution
+            labels, squares = self._assign(rows, weights)
+            sizes = np.bincount(labels, weights, settings.k)
+            if is_resolved(self._centres, sizes, squares):
                 break
 
-        self._centres = best.solution
-        labels, cost = self._assign(rows, weights / heaviest)
         # Ties go by the order of `_centres`, so that stays, and only the numbers change.
-        self._order = np.argsort(-np.bincount(labels, weights, settings.k), kind="stable")
-        self.labels_ = inverse(self._order)[labels]
+        self._order = np.argsort(-sizes, kind="stable")
+        self.labels_ = gather(inverse(self._order), labels)
         self.cluster_centers_ = self._in_units(self._centres[self._order], 1) + self._frame.origin
         self.n_clusters_ = self._n_features_out = settings.k
-        self.n_iter_ = max(len(history) - 1, 1)
-        self.history_ = self._in_units(history, 2, heaviest)
-        self._finish(float(self._in_units(cost if self._m == 1 else best.cost, 2, heaviest)))
+        cost = squares if self._m == 1 else best.cost
+        self.history_ = self._in_units(np.maximum([*history[:-1], cost], cost), 2, heaviest)
+        self.n_iter_ = len(history) - 1
+        self._finish(float(self.history_[-1]))
         return self
 
     def predict(self, X: ArrayLike) -> HostArray:
         """Give each row the cluster of the nearest centre."""
         labels = self._assign(self._check_new_rows(X))[0]
-        return np.asarray(inverse(self._order)[labels])
+        return gather(inverse(self._order), labels)
 
     def transform(self, X: ArrayLike) -> HostArray:
         """Return (n_samples, n_clusters_) distances to the centres, in the fitted metric."""
@@ -144,8 +146,9 @@ class CentroidEstimator(
         heaviest = weights.max()
 
         def cost(where: slice, points: HostArray) -> float:
-            arrays = map(backend.to_device, (points, weights[where] / heaviest))
-            return float(Objective(backend, *arrays, m=self._m).costs(self._centres[None])[0])
+            points, chunk_weights = map(backend.to_device, (points, weights[where] / heaviest))
+            data = Objective(backend, points, chunk_weights, self._m)
+            return float(data.costs(self._centres[None])[0])
 
         return -float(self._in_units(sum(map_chunks(self._frame, rows, 1, cost)), 2, heaviest))
 
@@ -203,22 +206,3 @@ class CentroidEstimator(
         with progress_bar("Measuring", len(rows), "rows", self.verbose) as progress:
             map_chunks(self._frame, rows, len(centres), work, progress)
         return table
-
-
-def _weighted_points(rows: HostArray, weights: HostArray, k: int) -> tuple[HostArray, HostArray]:
-    """The points to fit. Raises ValueError if fewer than k are distinct.
-
-    Few rows, or rows that mostly repeat, become distinct points in an order of their own.
-    """
-    counted = np.flatnonzero(weights)
-    if not is_small(len(counted), k):
-        sample = rows[even_sample(counted, max(2 * k, 64))]
-        if len(find_distinct(sample).first_rows) >= k:
-            return rows, weights
-    first_rows, point_of_row = find_distinct(rows if len(counted) == len(rows) else rows[counted])
-    if k > len(first_rows):
-        raise ValueError(
-            f"n_clusters={k} is more than the {len(first_rows)} distinct rows "
-            f"(n_samples={len(rows)})."
-        )
-    return rows[counted[first_rows]], np.bincount(point_of_row, weights[counted])

@@ -24,8 +24,8 @@ _SAMPLE = 48
 _HIDDEN_RATIO = 1 / 3
 #: The last step may gain this share of the cost, in units of `tol`.
 _POLISH, _FUZZY_POLISH = 1e-3, 1e-8
-#: Up to this n k d, every generation ends with Hartigan's moves.
-_CHEAP_MOVES = 150_000
+#: Up to this n k d, Hartigan's moves end every generation, and the fit.
+_CHEAP_MOVES, _FINAL_MOVES = 150_000, 2_000_000
 _MOST_ROUNDS = 8
 _STEPS_PER_ROUND = 3
 _PATIENCE = 12
@@ -68,8 +68,8 @@ def fit_centres(
     with progress_bar("Polishing", None, "steps", settings.verbose) as progress:
         tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else 0 if whole else _POLISH)
         best = data.converge(found.solution, tol, progress=progress)
-    if whole and _allows_moves(data):
-        best = settle(data, best.solution)
+    if _allows_moves(data, settings.k, _FINAL_MOVES):
+        best = settle(data, best.solution, _POLISH**2 * settings.tol)
     return Outcome(best, np.minimum.accumulate([*history, best.cost]).tolist())
 
 
@@ -82,14 +82,15 @@ def _seed(data: Objective, settings: Settings) -> HostArray:
         rows = counted[backend.to_device(np.sort(places))]
         sample = replace(sample, points=data.points[rows], weights=data.weights[rows])
     means = split_cells(backend, sample.points, sample.weights, k).means
-    return sample.descend(np.resize(means, (1, k, means.shape[1])), _STEPS_PER_ROUND).centres[0]
+    start = np.resize(means, (1, k, means.shape[1]))
+    return np.asarray(sample.descend(start, _STEPS_PER_ROUND).centres[0])
 
 
 def _search(objective: Objective, start: HostArray, settings: Settings) -> Outcome[HostArray]:
     gain = settings.tol / settings.k
 
     def refine(centres: HostArray) -> Candidate[HostArray]:
-        if _allows_moves(objective) and objective.points.size * settings.k <= _CHEAP_MOVES:
+        if _allows_moves(objective, settings.k, _CHEAP_MOVES):
             return settle(objective, centres, gain)
         return objective.converge(centres, gain)
 
@@ -108,7 +109,6 @@ def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Ou
         cells = cells_of(data, centres, per_centre)
         best, costs = _search(cells, centres, settings)
         history += [cost + cells.hidden_cost for cost in costs]
-        DEBUG and print(len(history), history[-len(costs)], history[-1])
         hard = cells.with_m(1)
         is_faithful = hard.hidden_cost <= _HIDDEN_RATIO * hard.costs(best.solution[None])[0]
         if is_faithful or costs[0] - costs[-1] <= gain * history[-1]:
@@ -117,11 +117,10 @@ def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Ou
     return Outcome(best, history)
 
 
-DEBUG = False
-
-
-def _allows_moves(objective: Objective) -> bool:
-    return objective.m == 1 and not objective.is_spherical
+def _allows_moves(objective: Objective, k: int, most_work: int) -> bool:
+    return (
+        objective.m == 1 and not objective.is_spherical and objective.points.size * k <= most_work
+    )
 
 
 def _fit_as_published(data: Objective, settings: Settings) -> Outcome[HostArray]:

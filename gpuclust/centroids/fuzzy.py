@@ -12,7 +12,7 @@ from gpuclust.centroids.collapse import count_distinct, lower_ms
 from gpuclust.centroids.estimator import CentroidEstimator
 from gpuclust.centroids.fit import Settings, fit_centres
 from gpuclust.centroids.objective import Objective
-from gpuclust.swarm.loop import Outcome
+from gpuclust.swarm.loop import Candidate, Outcome
 from gpuclust_backends import get_backend
 from gpuclust_backends.protocol import HostArray
 
@@ -120,7 +120,8 @@ class FireflyFuzzyCMeans(CentroidEstimator):
         # A fit that is repeated in float64 should warn once, so `_finish` does it.
         collapse = f"With m={data.m:g} the {k} centres collapse to {distinct} distinct. {advice}"
         self._collapse = collapse if distinct < k else None
-        return outcome, data.m
+        centres = outcome.best.solution
+        return outcome._replace(best=Candidate(data.costs(centres[None])[0], centres)), data.m
 
     def _finish(self, cost: float) -> None:
         self.objective_, self.m_ = cost, self._m

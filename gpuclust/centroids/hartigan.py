@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuclust.centroids.objective import Objective
 from gpuclust.swarm.loop import Candidate
-from gpuclust_backends.jit import kernel
+from gpuclust_backends.cpu.lanes import entry_kernel, inner_kernel
+from gpuclust_backends.cpu.threads import read_only
 from gpuclust_backends.protocol import HostArray
 
 _MOST_SWEEPS = 30
@@ -22,7 +23,7 @@ def settle(objective: Objective, centres: HostArray, tol: float = 0.0) -> Candid
     It ends after a sweep over the points that gains no more than `tol` times the cost.
     """
     to_host = objective.backend.to_host
-    points, weights = to_host(objective.points).astype(np.float64), to_host(objective.weights)
+    points, weights = (read_only(to_host(a)) for a in (objective.points, objective.weights))
     columns = np.array(centres.T, order="C")
     labels, squares = map(to_host, objective.assign(centres))
     enough = tol * float(weights @ squares)
@@ -30,7 +31,7 @@ def settle(objective: Objective, centres: HostArray, tol: float = 0.0) -> Candid
     return Candidate(cost, np.array(columns.T, order="C"))
 
 
-@kernel()
+@entry_kernel
 def _sweep(
     points: HostArray,
     weights: HostArray,
@@ -75,7 +76,7 @@ def _sweep(
     return cost
 
 
-@kernel()
+@inner_kernel
 def _shift(
     point: HostArray, weight: float, centre: int, columns: HostArray, masses: HostArray
 ) -> None:

@@ -89,7 +89,7 @@ class Objective:
         lengths = np.linalg.norm(centres, axis=-1, keepdims=True)
         # Every direction is equally near the origin.
         fallback = np.full(centres.shape, centres.shape[-1] ** -0.5)
-        return np.divide(centres, lengths, out=fallback, where=lengths > 0)
+        return np.asarray(np.divide(centres, lengths, out=fallback, where=lengths > 0))
 
     def step(self, centres: HostArray) -> Step:
         """Move (P, k, d) centres to the means of their points. One that has none stays."""

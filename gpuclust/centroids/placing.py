@@ -1,18 +1,19 @@
-"""Bringing rows into a frame, a chunk at a time, and judging whether float32 was enough."""
+"""From rows to the points of a fit, and whether float32 was enough for them."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust.points import Frame
-from gpuclust_backends.cpu.threads import map_blocks
+from gpuclust.centroids.fit import is_small
+from gpuclust.points import Frame, even_sample, find_distinct
 from gpuclust_backends.protocol import HostArray, Progress, no_progress
 
-#: Values in a chunk: few enough to stay in the cache, and to take one thread per chunk.
-_CHUNK_VALUES = 1 << 17
+_CHUNK_VALUES = 1 << 20
+#: Spreads within this many powers of 2 from 1 are left alone, which often saves a copy.
+_ORDINARY = 20
 #: `Frame.place` clips at just above 2^49.
 _HEADROOM = 47
 _FLOAT32 = np.finfo(np.float32)
@@ -20,26 +21,49 @@ _FLOAT32 = np.finfo(np.float32)
 _ROUNDING_SHARE = 1e-7
 
 
-def frame_for(rows: HostArray, metric: str) -> Frame:
+class Chosen(NamedTuple):
+    """The rows that a fit works on."""
+
+    which: HostArray | None  # None for all
+    weights: HostArray
+
+
+def choose_points(rows: HostArray, weights: HostArray, k: int) -> Chosen:
+    """Few rows, or rows that mostly repeat, become distinct points in an order of their own.
+
+    Raises ValueError if fewer than k are distinct.
+    """
+    counted = np.flatnonzero(weights > 0)
+    if not is_small(len(counted), k):
+        sample = rows[even_sample(counted, max(4 * k, 64))]
+        if len(find_distinct(sample).first_rows) >= k:
+            return Chosen(None, weights)
+    first_rows, point_of_row = find_distinct(rows if len(counted) == len(rows) else rows[counted])
+    if k > len(first_rows):
+        raise ValueError(
+            f"n_clusters={k} is more than the {len(first_rows)} distinct rows "
+            f"(n_samples={len(rows)})."
+        )
+    return Chosen(counted[first_rows], np.bincount(point_of_row, weights[counted]))
+
+
+def frame_for(rows: HostArray, which: HostArray | None, metric: str) -> Frame:
     """A float64 frame that clips none of the rows, since a centre may lie on any of them."""
     if metric == "cosine":
         return Frame(np.zeros(rows.shape[1]), 0)
-    origin, exponent = Frame.around(rows)
+    origin, exponent = Frame.around(rows if which is None else rows[even_sample(which)])
     largest = math.frexp(max(rows.max(), -rows.min()))[1]
-    return Frame(origin.astype(np.float64), min(max(exponent, largest - _HEADROOM), largest + 1))
+    exponent = min(0 if abs(exponent) <= _ORDINARY else exponent, largest + _ORDINARY)
+    return Frame(origin.astype(np.float64), max(exponent, largest - _HEADROOM))
 
 
-def place(frame: Frame, rows: HostArray, dtype: DTypeLike) -> HostArray:
-    """The rows in the frame, with no temporary larger than a chunk. May return `rows`."""
-    if rows.dtype == dtype and frame.exponent == 0 and not frame.origin.any():
+def place(
+    frame: Frame, rows: HostArray, dtype: DTypeLike, which: HostArray | None = None
+) -> HostArray:
+    """`frame.place`, except that rows that would not change are not copied."""
+    if which is None and rows.dtype == dtype and frame.exponent == 0 and not frame.origin.any():
         return rows
-    points = np.empty(rows.shape, dtype)
-
-    def work(start: int, stop: int) -> None:
-        points[start:stop] = frame.place(rows[start:stop])
-
-    map_blocks(work, len(rows), 1 + _CHUNK_VALUES // rows.shape[1])
-    return points
+    return frame.place(rows, dtype, which)
 
 
 def map_chunks(
@@ -50,7 +74,7 @@ def map_chunks(
     progress: Progress = no_progress,
 ) -> list[Any]:
     """Call `work(where, float64 points)` on each chunk, which may make `width` values a row."""
-    size, results = 1 + 16 * _CHUNK_VALUES // (rows.shape[1] + width), []
+    size, results = 1 + _CHUNK_VALUES // (rows.shape[1] + width), []
     for start in range(0, len(rows), size):
         where = slice(start, start + size)
         points = place(frame, rows[where], np.float64)

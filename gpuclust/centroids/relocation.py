@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.centroids.objective import Objective
+from gpuclust_backends.cpu.lanes import entry_kernel, summing_kernel
 from gpuclust_backends.cpu.threads import read_only
-from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
 #: Sources are drawn in proportion to utility^-4, and targets to error^4.
 _GREED = 4
+#: A target recoils in full from a point within this many variances.
+_RECOIL = 4
 _TINY = np.finfo(float).tiny
 
 
@@ -20,7 +22,7 @@ class Survey(NamedTuple):
     centres: HostArray  # (k, d)
     errors: HostArray  # (k,)
     utilities: HostArray  # (k,)
-    radii: HostArray  # (k,) root mean squared distance of a centre's points
+    variances: HostArray  # (k,) mean squared distance of a centre's points
     points: HostArray  # (n, d)
     labels: HostArray  # (n,)
     costs: HostArray  # (n,) weight times squared distance to the nearest centre
@@ -33,7 +35,7 @@ def survey(objective: Objective, centres: HostArray) -> Survey:
     on_host = map(
         objective.backend.to_host, (objective.points, labels, squares * objective.weights)
     )
-    return Survey(centres, errors, utilities, np.sqrt(errors / (masses + _TINY)), *on_host)
+    return Survey(centres, errors, utilities, errors / (masses + _TINY), *on_host)
 
 
 def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostArray:
@@ -52,11 +54,12 @@ def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostA
     _pick_points(seen.labels, seen.costs, totals * rng.random(shape), picks)
     moved = np.repeat(seen.centres[None], len(counts), axis=0)
     is_taken = np.zeros((2, *shape), bool)
-    _move(moved, seen.centres, read_only(seen.points), sources, targets, picks, counts, is_taken)
+    known = seen.centres, seen.variances, read_only(seen.points)
+    _move(moved, *known, sources, targets, picks, counts, is_taken)
     return moved
 
 
-@kernel()
+@entry_kernel
 def _pick_points(labels: HostArray, costs: HostArray, marks: HostArray, picks: HostArray) -> None:
     """In each cluster, pick the point at which the running cost passes the cluster's mark."""
     for member in range(len(marks)):
@@ -67,10 +70,19 @@ def _pick_points(labels: HostArray, costs: HostArray, marks: HostArray, picks: H
                 marks[member, label], picks[member, label] = np.inf, point
 
 
-@kernel(fastmath={"reassoc"})
+@summing_kernel
+def _square_gap(first: HostArray, second: HostArray) -> float:
+    square = 0.0
+    for feature in range(len(first)):
+        square += (first[feature] - second[feature]) * (first[feature] - second[feature])
+    return square
+
+
+@entry_kernel
 def _move(
     moved: HostArray,
     centres: HostArray,
+    variances: HostArray,
     points: HostArray,
     sources: HostArray,
     targets: HostArray,
@@ -87,11 +99,13 @@ def _move(
             for target in targets[member]:
                 if is_moved[target] or target == source or picks[member, target] < 0:
                     continue
+                point, place = points[picks[member, target]], centres[target]
+                # An outlier must not throw the target out of its own cluster.
+                recoil = _RECOIL * variances[target] / _square_gap(point, place)
                 for feature in range(d):
-                    place = centres[target, feature]
-                    shift = (points[picks[member, target], feature] - place) / 2
-                    moved[member, source, feature] = place + shift
-                    moved[member, target, feature] = place - shift
+                    shift = (point[feature] - place[feature]) / 2
+                    moved[member, source, feature] = place[feature] + shift
+                    moved[member, target, feature] = place[feature] - shift * min(recoil, 1.0)
                 is_moved[source] = is_moved[target] = True
                 left -= 1
                 break
@@ -99,10 +113,7 @@ def _move(
             # The source is of little use only so long as its nearest neighbour stays.
             neighbour, least = source, np.inf
             for other in range(k):
-                square = 0.0
-                for feature in range(d):
-                    gap = centres[other, feature] - centres[source, feature]
-                    square += gap * gap
+                square = _square_gap(centres[other], centres[source])
                 if square < least and other != source:
                     neighbour, least = other, square
             is_needed[neighbour] = True

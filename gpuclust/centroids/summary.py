@@ -1,5 +1,6 @@
 """Standing in for many points by the weighted means of compact cells."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from gpuclust_backends.protocol import Array, Backend, CellMoments, HostArray
 
 #: A round splits the cells whose error is at least this share of the largest.
 _SPLIT_SHARE = 0.4
+#: A half with less of the error may have lost its moments to cancellation, so it is measured anew.
+_RELIABLE_SHARE = 1e-9
 
 
 class Summary(NamedTuple):
@@ -36,31 +39,36 @@ def split_cells(
     order, starts = backend.sort_into_cells(weights, groups)
     edges = np.unique(backend.to_host(starts))
     spans = np.column_stack((edges[:-1], edges[1:]))
-    first = backend.cell_moments(points, weights, order, backend.to_device(spans))
+
+    def measure(spans: HostArray) -> Iterator[HostArray]:
+        found = backend.cell_moments(points, weights, order, backend.to_device(spans))
+        return map(backend.to_host, found)
+
     count, room = len(spans), max(n_cells, len(spans))
-    spans = np.resize(spans, (room, 2))
-    cells = CellMoments(*(np.resize(backend.to_host(a), (room, *a.shape[1:])) for a in first))
-    urges = cells.errors.copy()
+    cells = CellMoments(
+        *(np.resize(column, (room, *column.shape[1:])) for column in measure(spans))
+    )
+    spans, urges = np.resize(spans, (room, 2)), cells.errors.copy()
 
     while count < n_cells and (largest := urges[:count].max()) > 0:
         chosen = np.flatnonzero(urges[:count] >= _SPLIT_SHARE * largest)
         chosen = chosen[np.argsort(-urges[chosen], kind="stable")[: n_cells - count]]
-        middles, halves = backend.bisect(
-            points, weights, order, *map(backend.to_device, (spans[chosen], cells.means[chosen]))
-        )
+        parents = map(backend.to_device, (spans[chosen], cells.means[chosen]))
+        middles, halves = backend.bisect(points, weights, order, *parents)
         middles = backend.to_host(middles)
         is_split = (spans[chosen, 0] < middles) & (middles < spans[chosen, 1])
         urges[chosen] = 0
-        lower, middles = chosen[is_split], middles[is_split]
+
+        lower = chosen[is_split]
         upper = count + np.arange(len(lower))
+        count += len(lower)
         spans[upper] = spans[lower]
-        spans[lower, 1] = spans[upper, 0] = middles
+        spans[lower, 1] = spans[upper, 0] = middles[is_split]
         both = np.column_stack((lower, upper))
         for column, new in zip(cells, halves, strict=True):
             column[both] = backend.to_host(new)[is_split]
-        # Rounding can cancel the error of a cell that is tiny beside its parent.
-        is_single = spans[both, 1] - spans[both, 0] == 1
-        floor = 1e-14 * largest
-        urges[both] = np.where(is_single, 0, np.maximum(cells.errors[both], floor))
-        count += len(lower)
+        if (blurred := both[cells.errors[both] < _RELIABLE_SHARE * largest]).size:
+            for column, new in zip(cells, measure(spans[blurred]), strict=True):
+                column[blurred] = new
+        urges[both] = cells.errors[both]
     return CellMoments(*(column[:count] for column in cells))

@@ -33,10 +33,18 @@ def _parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("file", type=Path, metavar="FILE", help="a comma-separated table, or a .npy matrix")
     add("-o", "--output", type=Path, metavar="DIR", required=True, help="folder for the results")
+    add(
+        "-a",
+        "--algorithm",
+        choices=("flinca", "kmeans", "fuzzy"),
+        default="flinca",
+        help="flinca (the default) finds clusters of any shape; kmeans and fuzzy need -k",
+    )
     add("-k", "--n-clusters", type=int, metavar="K", help="number of clusters (default: find it)")
     add("--min-cluster-size", type=int, metavar="ROWS", help="fewest rows in a cluster")
     add("--significance", type=float, metavar="S", help="higher gives fewer clusters (default: 3)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether line 1 names the columns")
+    add("-m", type=float, metavar="M", help="fuzziness, above 1 (default: 2, or less if needed)")
     add("--columns", type=_names, metavar="A,B", help="cluster on just these columns")
     add("--ignore", type=_names, metavar="A,B", default=[], help="leave these columns out")
     add(

@@ -1,19 +1,28 @@
 """`gpuclust fit`"""
 
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
 
-from gpuclust import FLINCA
+import gpuclust
 from gpuclust.tables.features import Features, choose_features
 from gpuclust.tables.files import read_csv, read_matrix, write_labels
 
 #: A table with this many numeric columns is taken for an embedding, whose axes share a unit.
 _EMBEDDING_COLUMNS = 64
 _LISTED = 10
+#: Each algorithm's estimator, and the options that not all of them take.
+_ALGORITHMS = {
+    "flinca": ("FLINCA", ("min_cluster_size", "significance")),
+    "kmeans": ("FruitFlyKMeans", ()),
+    "fuzzy": ("FireflyFuzzyCMeans", ("m",)),
+}
+_NEED_COUNT = ("kmeans", "fuzzy")
 
 
 def run(options: Namespace) -> None:
@@ -35,7 +44,11 @@ def run(options: Namespace) -> None:
     is_scaled = options.scale == "standard" or (options.scale == "auto" and is_mixed)
 
     options.output.mkdir(parents=True, exist_ok=True)
-    labels = model.fit_predict(StandardScaler().fit_transform(rows) if is_scaled else rows)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        labels = model.fit_predict(StandardScaler().fit_transform(rows) if is_scaled else rows)
+    for warning in caught:
+        print(f"gpuclust: warning: {warning.message}", file=sys.stderr)
     column = write_labels(target, table, labels)
 
     if not options.quiet:
@@ -46,14 +59,24 @@ def run(options: Namespace) -> None:
         if features.left_out:
             print(f"Left out: {_listed([f'{n} ({why})' for n, why in features.left_out.items()])}.")
         print(f"Clusters: {model.n_clusters_}, with rows {_listed(np.bincount(labels).tolist())}.")
+        if options.algorithm == "fuzzy":
+            print(f"Fuzziness: m = {model.m_:g}.")
         print(f"Wrote column '{column}' to {target}.")
 
 
-def _estimator(options: Namespace) -> FLINCA:
-    names = ("n_clusters", "min_cluster_size", "significance", "metric", "variant", "backend")
+def _estimator(options: Namespace) -> Any:
+    name, own = _ALGORITHMS[options.algorithm]
+    for algorithm, (_, others) in _ALGORITHMS.items():
+        for option in set(others) - set(own):
+            if getattr(options, option) is not None:
+                flag = "-m" if option == "m" else f"--{option.replace('_', '-')}"
+                raise ValueError(f"{flag} applies to -a {algorithm}, not -a {options.algorithm}.")
+    if options.n_clusters is None and options.algorithm in _NEED_COUNT:
+        raise ValueError(f"-a {options.algorithm} needs the number of clusters: give it with -k.")
+    names = ("n_clusters", "metric", "variant", "backend", *own)
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     verbose = sys.stderr.isatty() and not options.quiet
-    return FLINCA(**given, random_state=options.seed, verbose=verbose)
+    return getattr(gpuclust, name)(**given, random_state=options.seed, verbose=verbose)
 
 
 def _listed(items: list[Any]) -> str:

@@ -86,13 +86,14 @@ def published_firefly(
 
 def flight_scales(generation: int, brightness: HostArray) -> HostArray:
     """The published alpha, which is 0 for the brightest."""
-    return np.asarray(np.nan_to_num(np.exp(-generation / (brightness.max() - brightness))))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.nan_to_num(np.exp(-generation / (brightness.max() - brightness))))
 
 
 def move_fireflies(
     flies: HostArray, costs: HostArray, alphas: HostArray, unit: float, rng: np.random.Generator
 ) -> HostArray:
-    """Move each firefly toward every brighter one, the brightest last, with a Levy step each time."""
+    """Move each firefly toward every brighter one in turn, with a Levy step each time."""
     flies = flies.copy()
     for leader in np.argsort(-costs, kind="stable"):
         dimmer = np.flatnonzero(costs > costs[leader])

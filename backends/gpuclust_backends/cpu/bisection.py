@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust_backends.cpu import lanes
-from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, padded, prefetch, total
 from gpuclust_backends.cpu.grouping import rows_by_group
+from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, padded, prefetch, total
 from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_work, read_only
 from gpuclust_backends.protocol import CellMoments, HostArray
@@ -70,9 +70,9 @@ def _run(
     inputs = read_only(points), read_only(weights), order, spans, anchors
 
     def work(start: int, stop: int) -> None:
-        vectors = aligned_zeros(2, padded(d), dtype=np.float64)
+        anchor, normal = aligned_zeros(2, padded(d), dtype=np.float64)
         sums = aligned_zeros(2, padded(d) + WIDE, dtype=np.float64)
-        scratch = _Scratch(*vectors, sums, np.empty(sizes[start:stop].max(), np.int32))
+        scratch = _Scratch(anchor, normal, sums, np.empty(sizes[start:stop].max(), np.int32))
         _bisect(start, stop, *inputs, steps, middles, halves, scratch)
 
     map_work(work, count, _COST * (d + 16) * sizes.mean())

@@ -8,7 +8,6 @@ membership is u = t / S, the point's cost min(D) S^(1-m), and u^m = u r S^(1-m).
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lanes, strips
 from gpuclust_backends.cpu.lane_math import add, divide, maximum, minimum, multiply, power, total
@@ -36,13 +35,13 @@ class _Scratch(NamedTuple):
     tiny: float
 
     @classmethod
-    def of(cls, count: int, k: int, d: int, dtype: DTypeLike) -> Self:
-        return cls(
-            aligned_zeros(count, d, WIDTH, dtype=dtype),
-            *aligned_zeros(2, count, k, WIDTH, dtype=dtype),
-            *aligned_zeros(4, count, WIDTH, dtype=dtype),
-            float(np.finfo(np.dtype(dtype)).tiny),
-        )
+    def of(cls, count: int, rounded: HostArray) -> Self:
+        (k, d), dtype = rounded.shape[-2:], rounded.dtype
+        packed = aligned_zeros(count, d, WIDTH, dtype=dtype)
+        closeness, shares = aligned_zeros(2, count, k, WIDTH, dtype=dtype)
+        weights, nearest, scales, pulls = aligned_zeros(4, count, WIDTH, dtype=dtype)
+        tiny = float(np.finfo(dtype).tiny)
+        return cls(packed, closeness, shares, weights, nearest, scales, pulls, tiny)
 
 
 def tally(points: HostArray, weights: HostArray, centres: HostArray, m: float) -> Tally:
@@ -51,7 +50,7 @@ def tally(points: HostArray, weights: HostArray, centres: HostArray, m: float) -
     inputs = read_only(points), read_only(weights), rounded, float(m)
 
     def add_block(start: int, stop: int, out: Tally) -> None:
-        _tally(start, stop, *inputs, out, _Scratch.of(_STRIPS, *rounded.shape[1:], points.dtype))
+        _tally(start, stop, *inputs, out, _Scratch.of(_STRIPS, rounded))
 
     found = strips.tally_blocks(add_block, len(points), centres.shape, effort=3)
     # The kernel sums offsets from the centres.
@@ -65,7 +64,7 @@ def memberships(points: HostArray, centres: HostArray, m: float) -> HostArray:
     rounded = strips.in_groups(centres, points.dtype)
 
     def work(start: int, stop: int) -> None:
-        scratch = _Scratch.of(1, *rounded.shape, points.dtype)
+        scratch = _Scratch.of(1, rounded)
         _tabulate(start, stop, read_only(points), rounded, float(m), table, scratch)
 
     map_work(work, len(points), 4 * strips.point_cost(*centres.shape))
@@ -137,7 +136,7 @@ def _tabulate(
 def _add_centre(
     count: int, member: int, centre: int, m: float, out: Tally, scratch: _Scratch
 ) -> None:
-    """Add the pull of `count` strips on one centre to the tally."""
+    """Tally one centre over `count` strips, and leave their pulls on it in `closeness`."""
     zero = masses = errors = utilities = lanes.full(WIDTH, scratch.shares.dtype.type(0))
     one = add(zero, 1)
     for strip in range(count):

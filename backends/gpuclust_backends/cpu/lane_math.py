@@ -8,18 +8,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpuclust_backends.protocol import HostArray
 from gpuclust_backends.cpu import lanes
 from gpuclust_backends.cpu.lanes import (
     _address,
     _broadcast,
-    _Lanes,
     _call,
     _integers,
+    _Lanes,
     _on_vectors,
     _operation,
 )
-
+from gpuclust_backends.protocol import HostArray
 
 #: float64 lanes in one cache line. LLVM's own loops over a row gain nothing below 32 features.
 WIDE = 8

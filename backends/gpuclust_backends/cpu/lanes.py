@@ -1,4 +1,4 @@
-"""Short vectors for Numba kernels, and the only module that writes LLVM.
+"""Short vectors for Numba kernels. Only this module and `lane_math` write LLVM.
 
 LLVM's own vectoriser cannot keep a short vector in registers across a loop, nor pack the values
 that pass a test. These are generic LLVM vectors, which it lowers to whatever the CPU has.

@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpuclust_backends.cpu import lanes, strips
 from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, total
@@ -25,8 +24,9 @@ class _Scratch(NamedTuple):
     labels: HostArray  # (WIDTH,)
 
     @classmethod
-    def of(cls, k: int, d: int, dtype: DTypeLike) -> Self:
-        rows = aligned_zeros(d + k + 2, WIDTH, dtype=dtype)
+    def of(cls, rounded: HostArray) -> Self:
+        k, d = rounded.shape[-2:]
+        rows = aligned_zeros(d + k + 2, WIDTH, dtype=rounded.dtype)
         return cls(rows[:d], rows[d:-2], rows[-2:], np.empty(WIDTH, np.int32))
 
 
@@ -41,7 +41,7 @@ def assign(points: HostArray, centres: HostArray) -> tuple[HostArray, HostArray]
     inputs = read_only(np.ascontiguousarray(points)), exact, rounded, lengths
 
     def work(start: int, stop: int) -> None:
-        _assign(start, stop, *inputs, labels, squares, _Scratch.of(len(rounded), d, np.float32))
+        _assign(start, stop, *inputs, labels, squares, _Scratch.of(rounded))
 
     map_work(work, n, strips.point_cost(len(centres), d))
     return labels, squares
@@ -53,7 +53,7 @@ def tally(points: HostArray, weights: HostArray, centres: HostArray) -> Tally:
     inputs = read_only(points), read_only(weights), rounded
 
     def add(start: int, stop: int, out: Tally) -> None:
-        _tally(start, stop, *inputs, out, _Scratch.of(*rounded.shape[1:], points.dtype))
+        _tally(start, stop, *inputs, out, _Scratch.of(rounded))
 
     return strips.tally_blocks(add, len(points), centres.shape)
 

@@ -47,9 +47,7 @@ def tally_blocks(
         return tally
 
     # Long blocks keep their tallies, taken together, far smaller than the points.
-    total, *others = map_work(
-        work, n, effort * sets * point_cost(k, d), least=min(8 * sets, 32) * k
-    )
+    total, *others = map_work(work, n, effort * sets * point_cost(k, d), least=8 * sets * k)
     for other in others:
         for column, part in zip(total, other, strict=True):
             column += part

@@ -58,9 +58,9 @@ def map_work(
 ) -> list[Result]:
     """`map_blocks` for items of `cost` multiply-adds each, in a few blocks that repay a thread.
 
-    There are `least` items or more in a block.
+    There are `least` items or more in a block, or else only two blocks.
     """
-    blocks = min(int(size * cost / _LEAST_WORK), size // least, _MOST_BLOCKS)
+    blocks = min(int(size * cost / _LEAST_WORK), max(size // least, 2), _MOST_BLOCKS)
     if blocks < 2:
         return [work(0, size)]
     # An even count keeps two cores equally busy.
