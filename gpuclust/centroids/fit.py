@@ -18,15 +18,20 @@ from gpuclust_backends.protocol import HostArray
 #: Cells per centre are this over d, within limits. In many dimensions more would hide no less.
 _CELL_VALUES, _FEWEST_CELLS, _MOST_CELLS = 64, 4, 16
 _LEAST_CELLS = 256
+#: Beyond a few dimensions, a point this many deviations out is a stray.
+_FEW_DIMENSIONS, _STRAY = 8, 4
 #: Points per centre in the sample that seeds.
 _SAMPLE = 48
 #: Cells that hide more than this times the cost that they show may hide structure too.
 _HIDDEN_RATIO = 1 / 3
 #: The last step may gain this share of the cost, in units of `tol`.
 _POLISH, _FUZZY_POLISH = 1e-3, 1e-8
+_COSTLY_PASS = 2e8
 #: Up to this n k d, Hartigan's moves end every generation, and the fit.
 _CHEAP_MOVES, _FINAL_MOVES = 150_000, 2_000_000
 _MOST_ROUNDS = 8
+#: A round costs several passes over all points, so it must bring this many generations' gains.
+_ROUND_GAINS = 5
 _STEPS_PER_ROUND = 3
 _PATIENCE = 12
 
@@ -51,8 +56,19 @@ def is_small(n_points: int, k: int) -> bool:
 
 
 def cells_of(data: Objective, centres: HostArray, per_centre: int) -> Objective:
-    """Summarise the points by cells within the clusters, so that the centres lose nothing."""
-    count, groups = max(per_centre * len(centres), _LEAST_CELLS), data.assign(centres)[0]
+    """Summarise the points by cells within the clusters, so that the centres lose nothing.
+
+    A cluster's strays get a cell of their own. They may be a small cluster that has no centre
+    yet, and in many dimensions no cut through the noise would set them apart.
+    """
+    (k, d), xp = centres.shape, data.backend.xp
+    groups, squares = data.assign(centres)
+    if d > _FEW_DIMENSIONS:
+        variances = xp.bincount(groups, squares, k) / xp.maximum(xp.bincount(groups, None, k), 1)
+        # A squared distance in Gaussian noise deviates by sqrt(2 / d) of its mean.
+        groups += groups + (squares > (variances * (1 + _STRAY * math.sqrt(2 / d)))[groups])
+    del squares
+    count = max(per_centre * k, _LEAST_CELLS)
     return data.over_cells(split_cells(data.backend, data.points, data.weights, count, groups))
 
 
@@ -66,7 +82,9 @@ def fit_centres(
     whole = is_small(len(data.points), settings.k)
     found, history = (_search if whole else _search_cells)(data, centres, settings)
     with progress_bar("Polishing", None, "steps", settings.verbose) as progress:
-        tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else 0 if whole else _POLISH)
+        # Cheap steps are worth taking for smaller gains.
+        effort = min(data.points.size * settings.k / _COSTLY_PASS, 1)
+        tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * effort)
         best = data.converge(found.solution, tol, progress=progress)
     if _allows_moves(data, settings.k, _FINAL_MOVES):
         best = settle(data, best.solution, _POLISH**2 * settings.tol)
@@ -88,6 +106,10 @@ def _seed(data: Objective, settings: Settings) -> HostArray:
 
 def _search(objective: Objective, start: HostArray, settings: Settings) -> Outcome[HostArray]:
     gain = settings.tol / settings.k
+    if objective.hidden_cost:
+        # A gain counts against the whole cost, of which cells show only a part.
+        shown = objective.costs(start[None])[0]
+        gain *= 1 + objective.hidden_cost / max(shown, 1e-3 * objective.hidden_cost)
 
     def refine(centres: HostArray) -> Candidate[HostArray]:
         if _allows_moves(objective, settings.k, _CHEAP_MOVES):
@@ -111,7 +133,7 @@ def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Ou
         history += [cost + cells.hidden_cost for cost in costs]
         hard = cells.with_m(1)
         is_faithful = hard.hidden_cost <= _HIDDEN_RATIO * hard.costs(best.solution[None])[0]
-        if is_faithful or costs[0] - costs[-1] <= gain * history[-1]:
+        if is_faithful or costs[0] - costs[-1] <= _ROUND_GAINS * gain * history[-1]:
             break
         centres = data.converge(best.solution, gain, _STEPS_PER_ROUND).solution
     return Outcome(best, history)
