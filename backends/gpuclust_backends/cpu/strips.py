@@ -41,20 +41,19 @@ def tally_blocks(
 
     def work(start: int, stop: int) -> Tally:
         masses, errors, utilities = np.zeros((3, sets, k))
-        tally = Tally(masses, lanes.aligned_zeros(*shape, dtype=np.float64), errors, utilities)
+        sums = lanes.aligned_zeros(sets, k, lane_math.padded(d), dtype=np.float64)
+        tally = Tally(masses, sums, errors, utilities)
         add(start, stop, tally)
         return tally
 
     # Long blocks keep their tallies, taken together, far smaller than the points.
-    total, *others = map_work(
-        work, n, effort * sets * point_cost(k, d), least=min(8 * sets, 32) * k
-    )
+    total, *others = map_work(work, n, effort * sets * point_cost(k, d), least=8 * sets * k)
     for other in others:
         for column, part in zip(total, other, strict=True):
             column += part
     if k == 1:
         total.utilities[:] = 0
-    return total
+    return total._replace(sums=total.sums[:, :, :d])
 
 
 @inner_kernel
