@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-a",
         "--algorithm",
-        choices=("flinca", "kmeans", "fuzzy"),
+        choices=("flinca", "kmeans", "fuzzy", "affinity"),
         default="flinca",
         help="flinca (the default) finds clusters of any shape; kmeans and fuzzy need -k",
     )
@@ -45,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--significance", type=float, metavar="S", help="higher gives fewer clusters (default: 3)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether line 1 names the columns")
     add("-m", type=float, metavar="M", help="fuzziness, above 1 (default: 2, or less if needed)")
+    add("--preference", type=float, metavar="P", help="lower gives fewer exemplars (default: tune)")
+    add("--n-landmarks", type=int, metavar="N", help="cells that stand in for the rows")
     add("--columns", type=_names, metavar="A,B", help="cluster on just these columns")
     add("--ignore", type=_names, metavar="A,B", default=[], help="leave these columns out")
     add(

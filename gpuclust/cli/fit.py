@@ -21,6 +21,7 @@ _ALGORITHMS = {
     "flinca": ("FLINCA", ("min_cluster_size", "significance")),
     "kmeans": ("FruitFlyKMeans", ()),
     "fuzzy": ("FireflyFuzzyCMeans", ("m",)),
+    "affinity": ("TLBOAffinityPropagation", ("preference", "n_landmarks")),
 }
 _NEED_COUNT = ("kmeans", "fuzzy")
 
@@ -61,6 +62,8 @@ def run(options: Namespace) -> None:
         print(f"Clusters: {model.n_clusters_}, with rows {_listed(np.bincount(labels).tolist())}.")
         if options.algorithm == "fuzzy":
             print(f"Fuzziness: m = {model.m_:g}.")
+        if options.algorithm == "affinity":
+            print(f"Exemplars: data rows {_listed((model.cluster_centers_indices_ + 1).tolist())}.")
         print(f"Wrote column '{column}' to {target}.")
 
 
