@@ -127,6 +127,14 @@ def test_bad_files_get_one_line_that_names_the_cause(fit, content, message):
     assert message in fit(content)
 
 
+def test_affinity_names_its_exemplars(fit):
+    labels = fit(CLEAN, "-a", "affinity")["cluster"]
+    assert same_partition(labels, TRUTH)
+    rows = fit.printed.out.split("data rows ")[1].split(".")[0].split(", ")
+    assert [labels[int(row) - 1] for row in rows] == [0, 1, 2]
+    assert fit(CLEAN, "-a", "affinity", "--preference", "-0.05")["cluster"].n_unique() > 3
+
+
 def test_the_input_is_never_overwritten(tmp_path):
     path = tmp_path / "labels.csv"
     path.write_text(CLEAN)
