@@ -15,6 +15,9 @@ from gpuclust_backends.protocol import HostArray
 
 def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> HostArray:
     """Return X as finite (n, d) float32 or float64 rows. The result may be X: do not write."""
+    if reset:
+        # If this fit fails, the last one's results must not be used with the new columns.
+        vars(estimator).pop("labels_", None)
     if np.ma.is_masked(X):
         X = np.ma.filled(np.ma.asarray(X, float), np.nan)
     rows: HostArray = validate_data(

@@ -14,7 +14,7 @@ from samples import ari, blobs, same_partition, wide_blobs
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import silhouette_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -154,6 +154,33 @@ def test_a_wanted_count_is_met(n_clusters):
     assert len(np.unique(model.labels_)) == model.n_clusters_ == n_clusters
 
 
+def test_fill_values_do_not_drown_a_fixed_preference():
+    X = np.r_[B, np.c_[np.full(60, 1e9), B[:60, 1]]]
+    assert same_partition(fit(X, preference=-40).labels_, np.r_[TRUTH, TRUTH[:60] + 3])
+    never = np.where(SIMILARITIES < -50, -1e300, SIMILARITIES)
+    assert same_partition(fit(never, metric="precomputed", preference=-40).labels_, TRUTH)
+
+
+def test_one_huge_similarity_does_not_steer_the_search():
+    similarities = SIMILARITIES.copy()
+    similarities[0, 1] = 1e9
+    assert same_partition(fit(similarities, metric="precomputed").labels_, TRUTH)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("weight", [1e3, 1e5])
+def test_one_heavy_row_does_not_shatter_the_rest(seed, weight):
+    assert same_partition(fit(blobs(seed=seed)[0], np.r_[weight, np.ones(149)]).labels_, TRUTH)
+
+
+def test_a_failed_refit_leaves_no_model():
+    model = fit(B, n_clusters=3)
+    with pytest.raises(ValueError, match="distinct rows"):
+        model.fit(np.c_[B, B][:2])
+    with pytest.raises(NotFittedError):
+        model.predict(np.c_[B, B])
+
+
 def test_the_search_curve_holds_the_choice():
     model = fit(7 * B, np.full(150, 3))
     runs = model.search_[model.search_["converged"]]
@@ -253,6 +280,7 @@ def test_verbose_shows_progress(capsys):
         (B, {"preference": np.nan}, "preference contains NaN"),
         (B, {"preference": "median"}, "preference must be"),
         (B, {"preference": -1, "n_clusters": 2}, "not both"),
+        (B, {"criterion": lambda *_: np.nan}, "criterion returned NaN"),
         (B, {"criterion": "gap"}, "criterion must be"),
         (B, {"n_clusters": 9, "n_landmarks": 5}, "n_landmarks must be"),
         (B, {"preference": np.zeros(150), "n_landmarks": 50}, "Landmarks need"),

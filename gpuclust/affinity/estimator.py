@@ -270,7 +270,9 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
                 # scikit-learn's scores refuse one cluster, or one for each row.
                 return -math.inf
             cells = np.ix_(sample, sample) if self.metric == "precomputed" else sample
-            return float(criterion(given[cells], partition.labels))
+            if math.isnan(score := float(criterion(given[cells], partition.labels))):
+                raise ValueError("criterion returned NaN.")
+            return score
 
         sweeps = map(self._resolved, ("max_iter", "convergence_iter"))
         return Settings(

@@ -80,11 +80,12 @@ def _first_landmarks(n: int, settings: Settings) -> int:
         # A single run, unlike a search, can afford them all.
         return _MOST_LANDMARKS
     usual = min(max(round(8 * math.sqrt(n)), _LEAST_LANDMARKS), _USUAL_LANDMARKS)
-    return max(usual, _LANDMARKS_PER_CLUSTER * (settings.n_clusters or 1))
+    wanted = settings.n_clusters or 1
+    return max(usual, min(_LANDMARKS_PER_CLUSTER * wanted, _MOST_LANDMARKS), 2 * wanted)
 
 
 def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Settings) -> bool:
-    if chosen.n_clusters * _LANDMARKS_PER_CLUSTER <= len(landmarks.places):
+    if settings.n_clusters or chosen.n_clusters * _LANDMARKS_PER_CLUSTER <= len(landmarks.places):
         return False
     if settings.preferences is not None:
         return True

@@ -1,4 +1,4 @@
-"""The similarity matrix that all runs share: float32, at most 0, padded, with no diagonal."""
+"""The similarity matrix that all runs share: float32, padded, with no diagonal."""
 
 from collections.abc import Callable, Iterator
 

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.affinity.matrix import MEMORY_SHARE, nearest_exemplars
+from gpuclust.points import even_sample
 from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress
 
 #: Preferences are lowered by up to this share of their size, so that no two points tie.
 _TIE_BREAK = 1e-5
 #: A run oscillates if its cluster count changed in two thirds of this many sweeps.
 _WINDOW = 40
+_PROBES = 64
 _DAMPING_STEP = 0.05
 _MAX_DAMPING = 0.99
 #: Message passing is inexact, so only a loner that could halve its cost counts as unsettled.
@@ -46,7 +48,9 @@ def propagate(
 
     `jitter` is (n,), in [0, 1), and decides ties.
     """
-    sizes = np.maximum(np.abs(preferences), _TIE_BREAK)
+    # A preference of 0 has no size, so the cost of joining a near point stands in.
+    nearest = backend.to_host(even_sample(similarities, _PROBES).max(axis=1))
+    sizes = np.maximum(np.abs(preferences), np.median(np.abs(nearest)))
     preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32)
     batch = max(int(MEMORY_SHARE * backend.free_memory() / (2 * similarities.nbytes)), 1)
     return [

@@ -18,6 +18,8 @@ _PAPER_STOPPING = loop.Stopping(max_iter=10, patience=2)
 _NARROWING_ROUNDS = 8
 #: Preferences whose logarithms are this close are not worth telling apart.
 _RESOLUTION = 0.03
+#: A run with this share of the clusters wanted is completed greedily, which is far quicker.
+_NEAR = 0.95
 #: Gains are held above this, so that they have logarithms.
 _LEAST_GAIN = 1e-25
 
@@ -111,7 +113,8 @@ class Search:
             settled = self._settled()
             fewer = [trial.preference for trial in settled if trial.n_clusters < count]
             more = [trial.preference for trial in settled if trial.n_clusters > count]
-            if len(fewer) + len(more) < len(settled) or not settled:
+            is_near = any(_NEAR * count < trial.n_clusters <= count for trial in settled)
+            if is_near or not settled:
                 break
             low, high = (
                 max(fewer, default=64 * min(more, default=0)),

@@ -17,6 +17,7 @@ from gpuclust.points import Frame, even_sample
 from gpuclust_backends.protocol import Array, Backend, HostArray
 
 _SCORED_POINTS, _SCORED_SIMILARITIES = 4000, 2000
+_PROBES = 64
 
 
 class Landmarks(NamedTuple):
@@ -129,7 +130,7 @@ class Points:
 class Similarities:
     """A `Space` of the `kept` rows and columns of a given matrix. Places are point numbers.
 
-    A point is as similar to itself as any two are to each other, or 0 if that is more.
+    A point is as similar to itself as most are to their best match, or 0 if that is more.
     """
 
     def __init__(
@@ -137,11 +138,13 @@ class Similarities:
     ) -> None:
         self.weights, self._backend, self._given, self._kept = weights, backend, given, kept
         self._all = np.arange(len(kept))
-        self.ceiling, self.exponent = 0.0, 0
-        blocks = row_blocks(len(kept), len(kept))
-        self.ceiling = max(float(-self._costs(self._all[rows], self._all).min()) for rows in blocks)
-        probes = even_sample(self._all, 256)
-        self.exponent = math.frexp(np.quantile(self._costs(probes, probes), 0.75))[1]
+        # Both are robust, as one entry can be huge and most can stand for "never".
+        probes = even_sample(self._all, _PROBES)
+        rows = given[np.ix_(kept[probes], kept)].astype(float)
+        rows[np.arange(len(probes)), probes] = -np.inf
+        self.ceiling = max(float(np.quantile(rows.max(axis=1), 0.9, method="lower")), 0.0)
+        nearest = self.ceiling - np.max(rows, axis=1, where=rows < self.ceiling, initial=-np.inf)
+        self.exponent = math.frexp(np.quantile(nearest, 0.5, method="lower"))[1]
         self.sample, self._sample_weights = _sample(weights, _SCORED_SIMILARITIES, n_rows)
         self._scored: HostArray | None = None
 
@@ -176,13 +179,16 @@ class Similarities:
 
     def _costs(self, rows: HostArray, columns: HostArray) -> HostArray:
         given = self._given[np.ix_(self._kept[rows], self._kept[columns])].astype(float)
-        costs = np.ldexp(self.ceiling - given, -self.exponent)
-        return np.where(rows[:, None] == columns, 0, costs.clip(max=-LEAST_SIMILARITY))
+        with np.errstate(over="ignore"):
+            costs = np.ldexp(self.ceiling - given, -self.exponent)
+        return np.where(
+            rows[:, None] == columns, 0, costs.clip(LEAST_SIMILARITY, -LEAST_SIMILARITY)
+        )
 
     def _to_means(self, labels: HostArray) -> HostArray:
         """Taking costs for squared distances, these follow from the mean costs alone."""
         if self._scored is None:
-            self._scored = self._costs(self.sample, self.sample)
+            self._scored = self._costs(self.sample, self.sample).clip(min=0)
         averager = _averager(labels, self._sample_weights)
         to_members = (averager @ self._scored).T
         return np.asarray(np.maximum(to_members - (averager @ to_members).diagonal() / 2, 0))
@@ -196,8 +202,12 @@ def _averager(labels: HostArray, weights: HostArray) -> csc_array:
 
 def _sample(weights: HostArray, size: int, n_rows: float) -> tuple[HostArray, HostArray]:
     """At most `size` points at even steps of weight, and how many rows each counts as."""
+    # Or the best score would go to whatever sets one very heavy point apart.
+    weights = np.minimum(weights, np.quantile(weights, 0.95, method="lower")) * (
+        n_rows / weights.sum()
+    )
     if len(weights) <= size:
-        return np.arange(len(weights)), weights * (n_rows / weights.sum())
+        return np.arange(len(weights)), weights / min(weights.mean(), 1)
     totals = weights.cumsum()
     picks = totals.searchsorted((np.arange(size) + 0.5) * (totals[-1] / size))
     points, counts = np.unique(picks, return_counts=True)

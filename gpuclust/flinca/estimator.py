@@ -184,7 +184,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
         Cuts are nested: each cluster lies within one cluster of every coarser cut.
         """
-        check_is_fitted(self)
+        check_is_fitted(self, "labels_")
         check_count("n_clusters", n_clusters, 1)
         check_enough_points(n_clusters, len(self._weights))
         return gather(self._label_points(n_clusters), self._point_of_row)
