@@ -18,6 +18,8 @@ from gpuclust_backends.protocol import HostArray
 #: Cells per centre are this over d, within limits. In many dimensions more would hide no less.
 _CELL_VALUES, _FEWEST_CELLS, _MOST_CELLS = 64, 4, 16
 _LEAST_CELLS = 256
+#: With more points per cell, searching is cheap beside a pass, so it gets finer and more patient.
+_POINTS_PER_CELL, _MOST_EFFORT = 150, 4
 #: Beyond a few dimensions, a point this many deviations out is a stray.
 _FEW_DIMENSIONS, _STRAY = 8, 4
 #: Points per centre in the sample that seeds.
@@ -83,8 +85,8 @@ def fit_centres(
     found, history = (_search if whole else _search_cells)(data, centres, settings)
     with progress_bar("Polishing", None, "steps", settings.verbose) as progress:
         # Cheap steps are worth taking for smaller gains.
-        effort = min(data.points.size * settings.k / _COSTLY_PASS, 1)
-        tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * effort)
+        expense = min(data.points.size * settings.k / _COSTLY_PASS, 1)
+        tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * expense)
         best = data.converge(found.solution, tol, progress=progress)
     if _allows_moves(data, settings.k, _FINAL_MOVES):
         best = settle(data, best.solution, _POLISH**2 * settings.tol)
@@ -96,7 +98,8 @@ def _seed(data: Objective, settings: Settings) -> HostArray:
     backend, k, sample = data.backend, settings.k, data.with_m(1)
     if not is_small(len(data.points), k):
         counted = data.weights.nonzero()[0]
-        places = settings.rng.integers(len(counted), size=_SAMPLE * max(k, _LEAST_CELLS // 16))
+        size = min(_SAMPLE * max(k, _SAMPLE // 3), len(data.points) // 4)
+        places = settings.rng.integers(len(counted), size=size)
         rows = counted[backend.to_device(np.sort(places))]
         sample = replace(sample, points=data.points[rows], weights=data.weights[rows])
     means = split_cells(backend, sample.points, sample.weights, k).means
@@ -104,7 +107,9 @@ def _seed(data: Objective, settings: Settings) -> HostArray:
     return np.asarray(sample.descend(start, _STEPS_PER_ROUND).centres[0])
 
 
-def _search(objective: Objective, start: HostArray, settings: Settings) -> Outcome[HostArray]:
+def _search(
+    objective: Objective, start: HostArray, settings: Settings, effort: int = 1
+) -> Outcome[HostArray]:
     gain = settings.tol / settings.k
     if objective.hidden_cost:
         # A gain counts against the whole cost, of which cells show only a part.
@@ -114,12 +119,12 @@ def _search(objective: Objective, start: HostArray, settings: Settings) -> Outco
     def refine(centres: HostArray) -> Candidate[HostArray]:
         if _allows_moves(objective, settings.k, _CHEAP_MOVES):
             return settle(objective, centres, gain)
-        return objective.converge(centres, gain)
+        return objective.converge(centres, gain / effort**2)
 
     optimiser = fruit_fly if objective.m == 1 else firefly
     generations = optimiser(objective, start, settings.population_size, refine, settings.rng)
     # Few centres allow few different relocations, and one allows none.
-    stopping = Stopping(settings.max_iter, min(_PATIENCE, 2 * (settings.k - 1)), gain)
+    stopping = Stopping(settings.max_iter, min(_PATIENCE * effort, 2 * (settings.k - 1)), gain)
     return search(generations, stopping, settings.verbose)
 
 
@@ -127,9 +132,11 @@ def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Ou
     """Search on cells. While they hide much of the cost, cut them anew along the clusters found."""
     history, gain = [], settings.tol / settings.k
     per_centre = min(max(_CELL_VALUES // centres.shape[1], _FEWEST_CELLS), _MOST_CELLS)
+    effort = len(data.points) // (_POINTS_PER_CELL * max(per_centre * settings.k, 4 * _LEAST_CELLS))
+    effort = min(max(effort, 1), _MOST_EFFORT)
     for _ in range(_MOST_ROUNDS):
-        cells = cells_of(data, centres, per_centre)
-        best, costs = _search(cells, centres, settings)
+        cells = cells_of(data, centres, per_centre * effort)
+        best, costs = _search(cells, centres, settings, effort)
         history += [cost + cells.hidden_cost for cost in costs]
         hard = cells.with_m(1)
         is_faithful = hard.hidden_cost <= _HIDDEN_RATIO * hard.costs(best.solution[None])[0]
