@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from bkmeans import BKMeans
-from faiss import Kmeans
 from scipy.spatial.distance import cdist
 from skfuzzy import cmeans
 from sklearn.cluster import KMeans
@@ -51,6 +50,9 @@ def faiss(rows_per_centre: int) -> Method:
     """FAISS trains on a sample, by default of 256 rows per centre, and labels no rows."""
 
     def run(rows: HostArray, k: int, seed: int) -> HostArray:
+        # FAISS brings its own BLAS and OpenMP, so it is loaded only after the others have run.
+        from faiss import Kmeans
+
         model = Kmeans(rows.shape[1], k, seed=seed, max_points_per_centroid=rows_per_centre)
         model.train(rows)
         return model.centroids

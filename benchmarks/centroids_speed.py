@@ -24,7 +24,7 @@ K_MEANS_CASES = ((1_000_000, 2, 100, 4), (500_000, 16, 64, 5), (100_000, 128, 25
 FUZZY_CASES = ((100_000, 2, 30, 4), (100_000, 12, 20, 10), (100_000, 12, 20, 6))
 #: Runs of a method are repeated with new seeds, up to this many or until this long has passed.
 SEEDS, SECONDS = 3, 8
-#: No constant of the search was chosen on the mixtures of this seed.
+#: The search's constants were chosen on mixtures of other seeds.
 DATA_SEED = 100
 
 
@@ -50,14 +50,19 @@ def peak_mebibytes(method: Method, rows: HostArray, k: int) -> float:
 def compare(
     ours: Method, peers: dict[str, Method], cases: tuple, m: float, options: argparse.Namespace
 ) -> None:
-    print_header("rows x features, k, gap", "gpuclust", "memory (input)", *peers)
+    inputs = []
     for n, d, k, gap in cases:
         rows = overlapping(n // 10 if options.quick else n, d, k, gap, DATA_SEED).rows
-        rows = rows if options.float64 else rows.astype(np.float32)
-        seconds, cost = measure(ours, rows, k, m)
-        memory = f"{peak_mebibytes(ours, rows, k):.0f} ({rows.nbytes / 2**20:.0f}) MiB"
-        cells = [f"{len(rows):,} x {d}, {k}, {gap}", f"{seconds:.2g} s", memory]
-        for peer in peers.values():
+        inputs.append((rows if options.float64 else rows.astype(np.float32), k))
+    own = [measure(ours, rows, k, m) for rows, k in inputs]
+    print_header("", *(f"{len(x):,} x {x.shape[1]}, k = {k}" for x, k in inputs))
+    print_row(["gap", *(gap for *_, gap in cases)])
+    print_row(["gpuclust", *(f"{seconds:.2g} s" for seconds, _ in own)])
+    sizes = (f"{peak_mebibytes(ours, x, k):.0f} ({x.nbytes / 2**20:.0f}) MiB" for x, k in inputs)
+    print_row(["its memory (the input's)", *sizes])
+    for name, peer in peers.items():
+        cells = [name]
+        for (rows, k), (seconds, cost) in zip(inputs, own, strict=True):
             taken, reached = measure(peer, rows, k, m)
             cells.append(f"{taken:.3g} s ({taken / seconds:.1f}x), {reached / cost - 1:+.2%}")
         print_row(cells)
@@ -70,6 +75,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
 
+    compare(methods.fuzzy(), {"scikit-fuzzy": methods.scikit_fuzzy}, FUZZY_CASES, 2, options)
     peers = {
         "scikit-learn, 1 start": methods.scikit_learn(1),
         "breathing k-means": methods.breathing,
@@ -77,7 +83,6 @@ def main() -> None:
         "FAISS, all rows": methods.faiss(10**6),
     }
     compare(methods.k_means(), peers, K_MEANS_CASES, 1, options)
-    compare(methods.fuzzy(), {"scikit-fuzzy": methods.scikit_fuzzy}, FUZZY_CASES, 2, options)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def map_blocks(
 def map_work(
     work: Callable[[int, int], Result], size: int, cost: float, least: int = 1
 ) -> list[Result]:
-    """`map_blocks` for items of `cost` multiply-adds each, in a few blocks that repay a thread.
+    """Like `map_blocks`, for items of `cost` multiply-adds each and calls of a millisecond.
 
     There are `least` items or more in a block, or else only two blocks.
     """
@@ -64,7 +64,26 @@ def map_work(
     if blocks < 2:
         return [work(0, size)]
     # An even count keeps two cores equally busy.
-    return map_blocks(work, size, -(-size // (blocks - blocks % 2)))
+    block = -(-size // (blocks - blocks % 2))
+    starts = range(0, size, block)
+    waiting, results = iter(starts), {}
+
+    def drain() -> None:
+        try:
+            for start in waiting:
+                results[start] = work(start, min(start + block, size))
+        finally:
+            # After an error or Ctrl-C, leave nothing for the other threads.
+            list(waiting)
+
+    # The calling thread works too: waking only new threads takes as long as a short call.
+    others = min(thread_count(), len(starts)) - 1
+    with ThreadPoolExecutor(max(others, 1)) as pool:
+        futures = [pool.submit(drain) for _ in range(others)]
+        drain()
+    for future in futures:
+        future.result()
+    return [results[start] for start in starts]
 
 
 def read_only(array: HostArray) -> HostArray:
