@@ -85,10 +85,13 @@ def check_number(name: str, value: object, *, zero_allowed: bool = False) -> Non
         raise ValueError(f"{name} must be a finite number {bound}, not {value!r}.")
 
 
-def check_enough_points(n_clusters: int | None, n_points: int) -> None:
+def check_enough_points(n_clusters: int | None, n_points: int, n_rows: int) -> None:
     """Require at least as many distinct rows as clusters."""
     if n_clusters is not None and n_clusters > n_points:
-        raise ValueError(f"n_clusters={n_clusters} is more than the {n_points} distinct rows.")
+        raise ValueError(
+            f"n_clusters={n_clusters} is more than the {n_points} distinct rows "
+            f"(n_samples={n_rows})."
+        )
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

@@ -1,6 +1,9 @@
 """What affinity propagation finds, its parameters, and hard inputs."""
 
+import multiprocessing
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -16,6 +19,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import silhouette_score
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuclust import TLBOAffinityPropagation
@@ -265,6 +269,30 @@ def test_thread_count_changes_nothing(monkeypatch):
         results.append(fit(X, preference=-30))
     assert results[0].n_iter_ == results[1].n_iter_
     assert_array_equal(results[0].cluster_centers_indices_, results[1].cluster_centers_indices_)
+
+
+def exemplars_of(X):
+    return fit(X, preference=-30).cluster_centers_indices_.tolist()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_fits_in_a_forked_child_and_in_threads():
+    X, _ = blobs(400, 4.0)
+    expected = exemplars_of(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(exemplars_of, (X,)).get(timeout=120) == expected
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(exemplars_of, [X] * 3)) == [expected] * 3
+
+
+def test_grid_search_in_two_processes():
+    folds = KFold(2, shuffle=True, random_state=0)
+    choices = {"n_clusters": [2, 3, 6]}
+    search = GridSearchCV(
+        TLBOAffinityPropagation(), choices, scoring="adjusted_rand_score", cv=folds, n_jobs=2
+    )
+    assert search.fit(B, TRUTH).best_params_ == {"n_clusters": 3}
 
 
 def test_verbose_shows_progress(capsys):

@@ -13,6 +13,7 @@ import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ari, blobs, same_partition
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 from gpuclust import FireflyFuzzyCMeans, FruitFlyKMeans
@@ -72,10 +73,27 @@ def test_tight_clusters_far_apart(Model, size, dtype, offset):
 @both
 @sizes
 def test_one_enormous_row(Model, size):
-    X, truth = blobs(size)
-    model = Model(4, random_state=0).fit(np.vstack((X, [[1e36, 0]])).astype("f4"))
-    assert same_partition(model.labels_, np.append(truth, 3))
-    assert_allclose(model.cluster_centers_[3, 0], 1e36, rtol=1e-6)
+    (X, truth), far = blobs(size), 1e36 if Model is FruitFlyKMeans else 1e21
+    for seed in range(5):
+        model = Model(4, random_state=seed).fit(np.vstack((X, [[far, far]])).astype("f4"))
+        assert same_partition(model.labels_, np.append(truth, 3))
+        assert_allclose(model.cluster_centers_[3], far, rtol=1e-6)
+        assert getattr(model, "m_", 2) == 2
+
+
+@both
+def test_a_row_too_far_to_measure_is_named_unless_it_has_no_weight(Model):
+    X, truth = blobs()
+    X = np.vstack((X, [[0, -1e300]]))
+    with pytest.raises(ValueError, match="row 150, column 1"):
+        Model(4).fit(X)
+    model = Model(3, random_state=0).fit(X, sample_weight=np.arange(151) < 150)
+    assert same_partition(model.labels_[:150], truth)
+
+
+def test_unused_centres_give_a_warning():
+    with pytest.warns(ConvergenceWarning, match="of the 30 centres have no rows"):
+        FruitFlyKMeans(30, variant="paper", random_state=0).fit(blobs()[0])
 
 
 @both

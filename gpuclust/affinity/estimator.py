@@ -154,7 +154,7 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         weights = check_weights(sample_weight, len(rows))
         preferences = self._check_preference(len(rows))
         kept, point_weights = self._distinct(rows, weights, preferences)
-        check_enough_points(self.n_clusters, len(kept))
+        check_enough_points(self.n_clusters, len(kept), len(rows))
 
         weight_unit, n_rows = point_weights.mean(), max(point_weights.sum(), len(kept))
         point_weights /= weight_unit

@@ -93,7 +93,7 @@ class CentroidEstimator(
         rows = for_metric(check_rows(self, X, reset=True), self.metric)
         weights = check_weights(sample_weight, len(rows))
         which, point_weights = choose_points(rows, weights, settings.k)
-        self._frame = frame_for(rows, which, self.metric)
+        self._frame = frame_for(rows, weights, which, self.metric, m)
         self._metric, self.backend_ = self.metric, backend.name
         heaviest, log_unit = float(point_weights.max()), self._frame.log_unit
         log_cost_unit = 2 * log_unit + math.log(heaviest)

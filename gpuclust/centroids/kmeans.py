@@ -1,5 +1,9 @@
 """The k-means estimator."""
 
+import warnings
+
+from sklearn.exceptions import ConvergenceWarning
+
 from gpuclust.centroids.estimator import CentroidEstimator
 from gpuclust.centroids.fit import Settings, fit_centres
 from gpuclust.centroids.objective import Objective
@@ -55,3 +59,6 @@ class FruitFlyKMeans(CentroidEstimator):
 
     def _finish(self, cost: float) -> None:
         self.inertia_ = cost
+        if unused := self.n_clusters_ - 1 - int(self.labels_.max()):
+            message = f"{unused} of the {self.n_clusters_} centres have no rows."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from gpuclust.centroids.fit import is_small
 from gpuclust.points import Frame, even_sample, find_distinct
+from gpuclust.validation import check_enough_points
 from gpuclust_backends.protocol import HostArray, Progress, no_progress
 
 _CHUNK_VALUES = 1 << 20
@@ -16,6 +17,8 @@ _CHUNK_VALUES = 1 << 20
 _ORDINARY = 20
 #: `Frame.place` clips at just above 2^49.
 _HEADROOM = 47
+#: The powers of 2 by which a value may exceed the usual ones: about 1e120, and 1e21 for fuzzy.
+_HARD_RANGE, _FUZZY_RANGE = 400, 70
 _FLOAT32 = np.finfo(np.float32)
 #: Rounding may account for this share of the cost.
 _ROUNDING_SHARE = 1e-7
@@ -39,20 +42,30 @@ def choose_points(rows: HostArray, weights: HostArray, k: int) -> Chosen:
         if len(find_distinct(sample).first_rows) >= k:
             return Chosen(None, weights)
     first_rows, point_of_row = find_distinct(rows if len(counted) == len(rows) else rows[counted])
-    if k > len(first_rows):
-        raise ValueError(
-            f"n_clusters={k} is more than the {len(first_rows)} distinct rows "
-            f"(n_samples={len(rows)})."
-        )
+    check_enough_points(k, len(first_rows), len(rows))
     return Chosen(counted[first_rows], np.bincount(point_of_row, weights[counted]))
 
 
-def frame_for(rows: HostArray, which: HostArray | None, metric: str) -> Frame:
-    """A float64 frame that clips none of the rows, since a centre may lie on any of them."""
+def frame_for(
+    rows: HostArray, weights: HostArray, which: HostArray | None, metric: str, m: float
+) -> Frame:
+    """A float64 frame that clips no row of any weight, since a centre may lie on any of them.
+
+    Raises ValueError if beside the farthest row, the others would all be one point.
+    """
     if metric == "cosine":
         return Frame(np.zeros(rows.shape[1]), 0)
     origin, exponent = Frame.around(rows if which is None else rows[even_sample(which)])
-    largest = math.frexp(max(rows.max(), -rows.min()))[1]
+    counted = True if weights.all() else weights[:, None] > 0
+    farthest = max(rows.max(where=counted, initial=0), -rows.min(where=counted, initial=0))
+    largest = math.frexp(farthest)[1]
+    usual = max(exponent, math.frexp(np.abs(origin).max())[1] if origin.any() else exponent)
+    if largest - usual > (_HARD_RANGE if m == 1 else _FUZZY_RANGE):
+        row, column = np.argwhere((np.abs(rows) == farthest) & counted)[0]
+        raise ValueError(
+            f"X has {rows[row, column]:.3g} in row {row}, column {column}, too far from the other "
+            "rows to measure both. If it marks a missing value, fill it in or drop the row."
+        )
     exponent = min(0 if abs(exponent) <= _ORDINARY else exponent, largest + _ORDINARY)
     return Frame(origin.astype(np.float64), max(exponent, largest - _HEADROOM))
 

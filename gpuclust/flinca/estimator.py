@@ -126,7 +126,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         counted = np.flatnonzero(weights)
         first_rows, point_of_counted = find_distinct(rows[counted] if 0 in weights else rows)
         first_rows = counted[first_rows]
-        check_enough_points(self.n_clusters, len(first_rows))
+        check_enough_points(self.n_clusters, len(first_rows), len(rows))
 
         points = gather(rows, first_rows)
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
@@ -186,7 +186,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "labels_")
         check_count("n_clusters", n_clusters, 1)
-        check_enough_points(n_clusters, len(self._weights))
+        check_enough_points(n_clusters, len(self._weights), len(self.labels_))
         return gather(self._label_points(n_clusters), self._point_of_row)
 
     def _settings(self) -> Settings:
