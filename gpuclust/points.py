@@ -67,6 +67,22 @@ def find_distinct(rows: HostArray) -> Distinct:
     return Distinct(np.minimum.reduceat(order, np.flatnonzero(is_new)), point_of_row)
 
 
+class Collapsed(NamedTuple):
+    """The rows that have weight, as distinct weighted points."""
+
+    counted: HostArray  # (c,) the rows of weight above 0
+    point_of_counted: HostArray  # (c,)
+    first_rows: HostArray  # (m,) the first of those rows that holds each point
+    weights: HostArray  # (m,)
+
+
+def collapse(rows: HostArray, weights: HostArray) -> Collapsed:
+    """Drop the rows of weight 0, and add up the weights of equal rows."""
+    counted = np.flatnonzero(weights)
+    firsts, points = find_distinct(rows if len(counted) == len(rows) else rows[counted])
+    return Collapsed(counted, points, counted[firsts], np.bincount(points, weights[counted]))
+
+
 @kernel()
 def _project(start: int, stop: int, keys: HostArray, rows: HostArray, direction: HostArray) -> None:
     # BLAS can round equal rows differently, depending on where they lie.

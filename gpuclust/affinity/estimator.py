@@ -17,7 +17,7 @@ from gpuclust.affinity.fit import Fitted, Settings, fit_space
 from gpuclust.affinity.propagation import Schedule
 from gpuclust.affinity.spaces import Points, Similarities, Space
 from gpuclust.labels import brightest, inverse
-from gpuclust.points import METRICS, find_distinct, for_metric
+from gpuclust.points import METRICS, collapse, for_metric
 from gpuclust.validation import (
     as_generator,
     check_choice,
@@ -243,15 +243,14 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         self, rows: HostArray, weights: HostArray, preferences: HostArray | None
     ) -> tuple[HostArray, HostArray]:
         """The row that stands for each point, and the points' weights."""
-        counted = np.flatnonzero(weights)
         if self.metric == "precomputed":
             if rows.shape[0] != rows.shape[1]:
                 raise ValueError(f"Precomputed similarities must be square, not {rows.shape}.")
-            return counted, weights[counted]
-        kept, point_of_row = find_distinct(rows if weights.all() else rows[counted])
+            return np.flatnonzero(weights), weights[weights > 0]
+        counted, point_of_counted, kept, point_weights = collapse(rows, weights)
         if preferences is not None and preferences.ndim:
-            kept = brightest(point_of_row, preferences[counted])
-        return counted[kept], np.bincount(point_of_row, weights[counted])
+            kept = counted[brightest(point_of_counted, preferences[counted])]
+        return kept, point_weights
 
     def _settings(
         self, preferences: HostArray | None, n_points: int, given: HostArray, sample: HostArray

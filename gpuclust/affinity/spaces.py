@@ -4,6 +4,7 @@ Costs are minus similarities, in a unit near their typical size. Weights have a 
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -146,7 +147,6 @@ class Similarities:
         nearest = self.ceiling - np.max(rows, axis=1, where=rows < self.ceiling, initial=-np.inf)
         self.exponent = math.frexp(np.quantile(nearest, 0.5, method="lower"))[1]
         self.sample, self._sample_weights = _sample(weights, _SCORED_SIMILARITIES, n_rows)
-        self._scored: HostArray | None = None
 
     def landmarks(self, count: int) -> Landmarks:
         def costs(rows: slice) -> Array:
@@ -167,8 +167,9 @@ class Similarities:
     def partition(self, places: HostArray) -> Partition:
         labels, costs = (column[self.sample] for column in self.assign(places))
         labels = without_gaps(labels)
-        to_centre = self._to_means(np.zeros_like(labels))[:, 0]
-        return Partition(labels, self._sample_weights, costs, self._to_means(labels), to_centre)
+        return Partition(
+            labels, self._sample_weights, costs, self._to_means(labels), self._to_centre
+        )
 
     def serving_costs(self, labels: HostArray) -> HostArray:
         totals = np.zeros(len(labels))
@@ -185,10 +186,16 @@ class Similarities:
             rows[:, None] == columns, 0, costs.clip(LEAST_SIMILARITY, -LEAST_SIMILARITY)
         )
 
+    @cached_property
+    def _scored(self) -> HostArray:
+        return self._costs(self.sample, self.sample).clip(min=0)
+
+    @cached_property
+    def _to_centre(self) -> HostArray:
+        return self._to_means(np.zeros(len(self.sample), np.int32))[:, 0]
+
     def _to_means(self, labels: HostArray) -> HostArray:
         """Taking costs for squared distances, these follow from the mean costs alone."""
-        if self._scored is None:
-            self._scored = self._costs(self.sample, self.sample).clip(min=0)
         averager = _averager(labels, self._sample_weights)
         to_members = (averager @ self._scored).T
         return np.asarray(np.maximum(to_members - (averager @ to_members).diagonal() / 2, 0))

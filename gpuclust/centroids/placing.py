@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust.centroids.fit import is_small
-from gpuclust.points import Frame, even_sample, find_distinct
+from gpuclust.points import Frame, collapse, even_sample, find_distinct
 from gpuclust.validation import check_enough_points
 from gpuclust_backends.protocol import HostArray, Progress, no_progress
 
@@ -41,9 +41,9 @@ def choose_points(rows: HostArray, weights: HostArray, k: int) -> Chosen:
         sample = rows[even_sample(counted, max(4 * k, 64))]
         if len(find_distinct(sample).first_rows) >= k:
             return Chosen(None, weights)
-    first_rows, point_of_row = find_distinct(rows if len(counted) == len(rows) else rows[counted])
-    check_enough_points(k, len(first_rows), len(rows))
-    return Chosen(counted[first_rows], np.bincount(point_of_row, weights[counted]))
+    points = collapse(rows, weights)
+    check_enough_points(k, len(points.first_rows), len(rows))
+    return Chosen(points.first_rows, points.weights)
 
 
 def frame_for(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.flinca.density import close_neighbors, say_by_rank
 from gpuclust.flinca.fit import Fitted, Settings, fit_points
 from gpuclust.labels import brightest, group_maxima, largest_first
-from gpuclust.points import METRICS, Frame, find_distinct, for_metric
+from gpuclust.points import METRICS, Frame, collapse, for_metric
 from gpuclust.progress import progress_bar
 from gpuclust.validation import (
     as_generator,
@@ -123,15 +123,12 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         backend = get_backend(self.backend)
         rows = for_metric(check_rows(self, X, reset=True), self.metric)
         weights = check_weights(sample_weight, len(rows))
-        counted = np.flatnonzero(weights)
-        first_rows, point_of_counted = find_distinct(rows[counted] if 0 in weights else rows)
-        first_rows = counted[first_rows]
+        counted, point_of_counted, first_rows, point_weights = collapse(rows, weights)
         check_enough_points(self.n_clusters, len(first_rows), len(rows))
 
         points = gather(rows, first_rows)
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
         points = self._frame.place(points)
-        point_weights = np.bincount(point_of_counted, weights[counted])
         fitted = fit_points(backend, points, point_weights, self._frame.log_unit, settings)
         self._index, self._weights, self._hierarchy = (
             fitted.search,
