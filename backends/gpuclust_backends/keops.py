@@ -20,6 +20,7 @@ class KeopsIndex:
 
     points: HostArray
     order: HostArray
+    is_exact = True
 
     @classmethod
     def build(cls, points: HostArray) -> Self:

@@ -37,7 +37,7 @@ class Neighbors(NamedTuple):
 
 
 class NeighborIndex(Protocol):
-    """Points arranged for search. Holds only arrays and numbers, so it pickles."""
+    """Points arranged for search."""
 
     @property
     def points(self) -> Array:
@@ -46,6 +46,10 @@ class NeighborIndex(Protocol):
     @property
     def order(self) -> Array:
         """The (n,) rows of the input that `points` came from."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a search always finds the true nearest points."""
 
     def graph(
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress

@@ -60,10 +60,15 @@ def grow_groves(
 
 
 def join_groves(
-    backend: Backend, field: Field, groves: HostArray, sizes: HostArray, least_size: float
+    backend: Backend,
+    field: Field,
+    points: HostArray,
+    groves: HostArray,
+    sizes: HostArray,
+    least_size: float,
 ) -> Joins:
     """Join the groves, least separated first, and score each join."""
-    points, brightness, reach = map(backend.to_host, (field.points, field.density, field.reach))
+    brightness, reach = map(backend.to_host, (field.density, field.reach))
     contacts, strengths = _contacts(backend, field, groves)
     clusters = describe(groves, points, sizes, brightness, reach, strengths)
     contacts = with_bridges(contacts, clusters.centres)

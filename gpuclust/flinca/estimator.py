@@ -23,7 +23,7 @@ from gpuclust.validation import (
 )
 from gpuclust_backends import BACKEND_NAMES, get_backend
 from gpuclust_backends.cpu.threads import gather
-from gpuclust_backends.protocol import HostArray, Neighbors, SearchMethod
+from gpuclust_backends.protocol import HostArray, SearchMethod
 
 _MEMBERSHIP_ROWS = 1 << 17
 
@@ -130,18 +130,15 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
         points = self._frame.place(points)
         fitted = fit_points(backend, points, point_weights, self._frame.log_unit, settings)
-        self._index, self._weights, self._hierarchy = (
-            fitted.search,
-            fitted.weights,
-            fitted.hierarchy,
-        )
+        self._lookup, self._weights = fitted.lookup, fitted.weights
+        self._hierarchy = fitted.hierarchy
 
         self._point_of_row = np.empty(len(rows), np.int32)
         self._point_of_row[counted] = gather(fitted.places, point_of_counted)
         if len(counted) < len(rows):
-            self._point_of_row[weights == 0] = self._nearest(rows[weights == 0], 1).indices[:, 0]
+            self._point_of_row[weights == 0] = self._nearest(rows[weights == 0], 1)[:, 0]
         of_row = self._point_of_row
-        row_of_point = gather(first_rows, backend.to_host(fitted.search.order))
+        row_of_point = gather(first_rows, fitted.lookup.order)
 
         self.n_clusters_ = int(self.n_clusters or fitted.hierarchy.n_chosen)
         self._point_labels = labels = self._label_points(self.n_clusters_)
@@ -157,7 +154,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> HostArray:
         """Give each row the cluster of the nearest fitted row."""
         rows = self._check_new_rows(X)
-        return np.asarray(self._point_labels[self._nearest(rows, 1).indices[:, 0]])
+        return np.asarray(self._point_labels[self._nearest(rows, 1)[:, 0]])
 
     def predict_proba(self, X: ArrayLike) -> HostArray:
         """Return (n_samples, n_clusters_) memberships: each cluster's share of the neighbours.
@@ -171,7 +168,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         memberships = np.empty((len(rows), self.n_clusters_))
         for start in range(0, len(rows), _MEMBERSHIP_ROWS):
             block = slice(start, start + _MEMBERSHIP_ROWS)
-            nearest = self._nearest(rows[block], k).indices
+            nearest = self._nearest(rows[block], k)
             labels, votes = self._point_labels[nearest], say * self._weights[nearest]
             memberships[block] = _shares(labels, votes, self.n_clusters_)
         return memberships
@@ -208,25 +205,23 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             threshold=self.threshold,
             omega=self.omega,
             frequency_gap=self.frequency_gap,
-            rng=as_generator(self.random_state),
+            seed=int(as_generator(self.random_state).integers(2**31)),
             verbose=bool(self.verbose),
         )
 
     def _label_points(self, n_clusters: int) -> HostArray:
-        points = get_backend(self.backend_).to_host(self._index.points)
+        points = self._lookup.points
         return largest_first(self._hierarchy.cut(n_clusters, points, self._weights), self._weights)
 
     def _check_new_rows(self, X: ArrayLike) -> HostArray:
         check_is_fitted(self, "labels_")
         return for_metric(check_rows(self, X, reset=False), self._metric)
 
-    def _nearest(self, rows: HostArray, k: int) -> Neighbors:
+    def _nearest(self, rows: HostArray, k: int) -> HostArray:
         backend = get_backend(self.backend_)
         queries = backend.to_device(self._frame.place(rows))
         with progress_bar("Assigning", len(rows), "rows", self.verbose) as progress:
-            return Neighbors(
-                *map(backend.to_host, self._index.query(queries, k, progress=progress))
-            )
+            return self._lookup.nearest(backend, queries, k, progress)
 
 
 def _outlier_scores(labels: HostArray, fitted: Fitted) -> HostArray:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust.flinca import counts, default, density, paper, rounding
 from gpuclust.flinca.density import Field
 from gpuclust.flinca.hierarchy import Hierarchy, choose_clusters
+from gpuclust.flinca.lookup import Lookup
 from gpuclust.labels import inverse
 from gpuclust.progress import progress_bar
 from gpuclust_backends.cpu.threads import gather
@@ -34,14 +35,14 @@ class Settings(NamedTuple):
     threshold: float
     omega: float
     frequency_gap: float
-    rng: np.random.Generator
+    seed: int
     verbose: bool
 
 
 class Fitted(NamedTuple):
-    """Host arrays, one entry per point in the order of `search.points`."""
+    """Host arrays, one entry per point in the order of `lookup.points`."""
 
-    search: NeighborIndex
+    lookup: Lookup
     places: HostArray  # where each input point is in that order
     weights: HostArray
     dimension: float
@@ -69,18 +70,17 @@ def fit_points(
 ) -> Fitted:
     """Cluster (n, d) distinct points, whose unit is exp(log_unit) of the user's."""
     to_host = backend.to_host
-    index = backend.neighbor_index(backend.to_device(points), settings.neighbors, settings.rng)
+    index = _index(backend, points, settings)
+    lookup = Lookup(to_host(index.points), to_host(index.order), index.is_exact, settings.seed)
+    lookup.indexes[backend.name] = index, None
     groups = None if settings.is_paper else counts.group_by_counts(points, weights)
     is_dense = groups is None and not settings.is_paper
     spread = rounding.unrounded(backend, points, index) if is_dense else None
-    working = index
-    if spread is not None:
-        working = backend.neighbor_index(
-            backend.to_device(spread), settings.neighbors, settings.rng
-        )
+    working = index if spread is None else _index(backend, spread, settings)
+    order = lookup.order if working is index else to_host(working.order)
 
     graph = _neighbor_graph(working, settings)
-    weights = gather(weights, to_host(working.order))
+    weights = gather(weights, order)
     # Copies are no new evidence, so masses are counted in typical points.
     typical = float(np.median(weights))
     masses = weights.clip(typical / _WEIGHT_RANGE, typical * _WEIGHT_RANGE) / typical
@@ -92,18 +92,19 @@ def fit_points(
             grown = _grow(backend, working.points, masses, typical, graph, settings)
         if groups is not None:
             least = grown.least_size if settings.min_cluster_size else 0.0
-            groups = groups[to_host(index.order)]
+            groups = groups[order]
             grown = grown._replace(groves=groups, least_size=least, significance=None)
         progress(1)
         field, groves = grown.field, grown.groves
-        joins = default.join_groves(backend, field, groves, grown.sizes, grown.least_size)
+        on_host = lookup.points if working is index else to_host(working.points)
+        joins = default.join_groves(backend, field, on_host, groves, grown.sizes, grown.least_size)
         grove_sizes = np.bincount(groves, grown.sizes)
         hierarchy = choose_clusters(groves, grove_sizes, joins, grown.significance)
         progress(1)
 
-    places = inverse(to_host(index.order))
+    places = inverse(lookup.order)
     fitted = Fitted(
-        index,
+        lookup,
         places,
         masses,
         field.dimension,
@@ -113,7 +114,12 @@ def fit_points(
         grown.guides,
         hierarchy,
     )
-    return fitted if working is index else _reordered(fitted, places[to_host(working.order)])
+    return fitted if working is index else _reordered(fitted, places[order])
+
+
+def _index(backend: Backend, points: Array, settings: Settings) -> NeighborIndex:
+    rng = np.random.default_rng(settings.seed)
+    return backend.neighbor_index(backend.to_device(points), settings.neighbors, rng)
 
 
 def _neighbor_graph(index: NeighborIndex, settings: Settings) -> Neighbors:

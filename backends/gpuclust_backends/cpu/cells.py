@@ -32,7 +32,7 @@ class CellIndex:
 
     levels: tuple[Cells, ...]
     order: HostArray
-    exact: bool
+    is_exact: bool
 
     @classmethod
     def build(cls, points: HostArray, exact: bool, rng: np.random.Generator) -> Self:
@@ -81,8 +81,8 @@ class CellIndex:
     ) -> Neighbors:
         if not 1 <= k <= len(self.points):
             raise ValueError(f"k must be between 1 and {len(self.points)}, got {k}.")
-        budget = _EXACT_BUDGET if self.exact else probe_budget(self.points.shape[1], k)
-        sweep: Sweep = "all" if self.exact else "unfilled"
+        budget = _EXACT_BUDGET if self.is_exact else probe_budget(self.points.shape[1], k)
+        sweep: Sweep = "all" if self.is_exact else "unfilled"
         return search(self.levels, queries, k, budget, sweep, dtype, progress, order)
 
 

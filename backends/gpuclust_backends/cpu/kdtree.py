@@ -29,6 +29,7 @@ class KDTree:
     points: HostArray
     order: HostArray
     layout: Layout
+    is_exact = True
 
     @classmethod
     def build(cls, points: HostArray) -> Self:
