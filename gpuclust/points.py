@@ -1,4 +1,7 @@
-"""From rows to points: distinct, weighted, and in a range where float32 distances are safe."""
+"""From rows to points: distinct, weighted, and in a range where float32 distances are safe.
+
+Rows and points stay on the device that they are on. Row numbers and weights are on the host.
+"""
 
 import math
 from typing import NamedTuple, Self
@@ -6,38 +9,30 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends.cpu.lanes import entry_kernel
-from gpuclust_backends.cpu.threads import fill_rows, gather, read_only
-from gpuclust_backends.jit import kernel
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends import home_of
+from gpuclust_backends.protocol import Array, HostArray
 
 METRICS = ("euclidean", "cosine")
-#: Squared distances between points within this range fit in float32.
-_FARTHEST = 1e15
 _SAMPLE_ROWS = 1024
 
 
-def for_metric(rows: HostArray, metric: str) -> HostArray:
+def for_metric(rows: Array, metric: str) -> Array:
     """Rows whose Euclidean distances order pairs as the metric does."""
     if metric == "euclidean":
         return rows
     # Narrowing drops the rounding errors that would make multiples of one row differ.
-    directions = fill_rows(_to_unit_length, np.empty(rows.shape, np.float32), rows)
-    if (zero := np.flatnonzero(np.isnan(directions[:, 0]))).size:
-        raise ValueError(f"Row {zero[0]} is all zeros, so it has no direction for metric='cosine'.")
+    backend = home_of(rows)
+    directions = backend.directions(rows)
+    if (zero := backend.xp.flatnonzero(backend.xp.isnan(directions[:, 0]))).size:
+        raise ValueError(
+            f"Row {int(zero[0])} is all zeros, so it has no direction for metric='cosine'."
+        )
     return directions
 
 
-@kernel()
-def _to_unit_length(start: int, stop: int, directions: HostArray, rows: HostArray) -> None:
-    for i in range(start, stop):
-        largest = square = 0.0
-        for value in rows[i]:
-            largest = max(largest, abs(value))
-        for value in rows[i]:
-            square += (value / largest) ** 2
-        for column in range(rows.shape[1]):
-            directions[i, column] = rows[i, column] / largest / math.sqrt(square)
+def rows_on_host(rows: Array, which: HostArray) -> HostArray:
+    """`rows[which]` in host memory."""
+    return home_of(rows).to_host(home_of(rows).take(rows, which))
 
 
 class Distinct(NamedTuple):
@@ -47,19 +42,20 @@ class Distinct(NamedTuple):
     point_of_row: HostArray  # (n,)
 
 
-def find_distinct(rows: HostArray) -> Distinct:
+def find_distinct(rows: Array) -> Distinct:
     """Group equal rows by sorting one projection, which is far quicker than sorting rows."""
-    n, d = rows.shape
+    (n, d), backend = rows.shape, home_of(rows)
     direction = np.random.default_rng(0).uniform(0.25, 0.5, d) / d
-    keys = fill_rows(_project, np.empty(n), rows, direction)
-    order = np.argsort(keys)
-    keys = gather(keys, order)
-    is_new = np.concatenate(([True], keys[1:] != keys[:-1]))
+    keys = backend.project(rows, backend.to_device(direction))
+    order = backend.to_host(backend.xp.argsort(keys))
+    keys = backend.take(keys, order)
+    is_new = np.concatenate(([True], backend.to_host(keys[1:] != keys[:-1])))
 
     ties = np.flatnonzero(~is_new)
     if (clashes := ties[_differs_from_previous(rows, order, ties)]).size:
+        keys = backend.to_host(keys)
         runs = np.flatnonzero(np.isin(keys, keys[clashes]))
-        order[runs] = order[runs[np.lexsort((*rows[order[runs]].T, keys[runs]))]]
+        order[runs] = order[runs[np.lexsort((*rows_on_host(rows, order[runs]).T, keys[runs]))]]
         is_new[ties] = _differs_from_previous(rows, order, ties)
 
     point_of_row = np.empty(n, np.int32)
@@ -76,29 +72,24 @@ class Collapsed(NamedTuple):
     weights: HostArray  # (m,)
 
 
-def collapse(rows: HostArray, weights: HostArray) -> Collapsed:
+def collapse(rows: Array, weights: HostArray) -> Collapsed:
     """Drop the rows of weight 0, and add up the weights of equal rows."""
     counted = np.flatnonzero(weights)
-    firsts, points = find_distinct(rows if len(counted) == len(rows) else rows[counted])
+    firsts, points = find_distinct(
+        rows if len(counted) == len(rows) else home_of(rows).take(rows, counted)
+    )
     return Collapsed(counted, points, counted[firsts], np.bincount(points, weights[counted]))
 
 
-@kernel()
-def _project(start: int, stop: int, keys: HostArray, rows: HostArray, direction: HostArray) -> None:
-    # BLAS can round equal rows differently, depending on where they lie.
-    for i in range(start, stop):
-        key = 0.0
-        for column in range(len(direction)):
-            key += rows[i, column] * direction[column]
-        keys[i] = key
+def _differs_from_previous(rows: Array, order: HostArray, places: HostArray) -> HostArray:
+    backend, differs = home_of(rows), np.empty(len(places), bool)
+    for some in backend.batches(len(places), rows.shape[1]):
+        these, previous = (backend.take(rows, order[places[some] - step]) for step in range(2))
+        differs[some] = backend.to_host((these != previous).any(axis=1))
+    return differs
 
 
-def _differs_from_previous(rows: HostArray, order: HostArray, places: HostArray) -> HostArray:
-    unequal = gather(rows, order[places]) != gather(rows, order[places - 1])
-    return np.asarray(unequal.any(axis=1))
-
-
-def even_sample(points: HostArray, size: int = _SAMPLE_ROWS) -> HostArray:
+def even_sample(points: Array, size: int = _SAMPLE_ROWS) -> Array:
     """At most `size` evenly spaced rows."""
     return points[:: math.ceil(len(points) / size)]
 
@@ -110,9 +101,9 @@ class Frame(NamedTuple):
     exponent: int  # the unit is 2 ** exponent
 
     @classmethod
-    def around(cls, points: HostArray) -> Self:
+    def around(cls, points: Array) -> Self:
         """Choose a frame for distinct points."""
-        sample = even_sample(points).astype(np.float64)
+        sample = home_of(points).to_host(even_sample(points)).astype(np.float64)
         centre = np.quantile(sample, 0.5, axis=0, method="lower")
         # Halves cannot overflow.
         deviations = np.abs(sample / 2 - centre / 2)
@@ -127,36 +118,13 @@ class Frame(NamedTuple):
         return self.exponent * math.log(2)
 
     def place(
-        self, rows: HostArray, dtype: DTypeLike | None = None, which: HostArray | None = None
-    ) -> HostArray:
+        self, rows: Array, dtype: DTypeLike | None = None, which: HostArray | None = None
+    ) -> Array:
         """New points in this frame for all rows or just `which`, with no temporary.
 
         The dtype defaults to that of the points that the frame was chosen for.
         """
-        count = len(rows if which is None else which)
-        points = np.empty((count, rows.shape[1]), self.origin.dtype if dtype is None else dtype)
-        # One factor might not fit in float64.
-        halves = self.exponent // 2, self.exponent - self.exponent // 2
-        factors = tuple(math.ldexp(1, -half) for half in halves)
-        chosen = np.empty(0, np.int64) if which is None else which.astype(np.int64, copy=False)
-        return fill_rows(
-            _place, points, read_only(rows), chosen, self.origin.astype(float), factors
-        )
-
-
-@entry_kernel
-def _place(
-    start: int,
-    stop: int,
-    points: HostArray,
-    rows: HostArray,
-    which: HostArray,
-    origin: HostArray,
-    factors: tuple[float, float],
-) -> None:
-    for i in range(start, stop):
-        point, row = points[i], rows[which[i] if len(which) else i]
-        for column in range(len(origin)):
-            value = (row[column] - origin[column]) * factors[0] * factors[1]
-            value = value if value < _FARTHEST else _FARTHEST
-            point[column] = value if value > -_FARTHEST else -_FARTHEST
+        backend, dtype = home_of(rows), self.origin.dtype if dtype is None else dtype
+        chosen = None if which is None else backend.to_device(which.astype(np.int64, copy=False))
+        origin = backend.to_device(self.origin.astype(float))
+        return backend.place(rows, origin, self.exponent, dtype, chosen)

@@ -10,33 +10,45 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gpuclust_backends.protocol import HostArray
+from gpuclust.devices import imported
+from gpuclust_backends import home_of
+from gpuclust_backends.protocol import Array, HostArray
 
 
-def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> HostArray:
-    """Return X as finite (n, d) float32 or float64 rows. The result may be X: do not write."""
+def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
+    """Return X as finite (n, d) float32 or float64 rows. The result may be X: do not write.
+
+    Rows on a GPU stay there, if the estimator may use it.
+    """
     if reset:
         # If this fit fails, the last one's results must not be used with the new columns.
         vars(estimator).pop("labels_", None)
-    if np.ma.is_masked(X):
-        X = np.ma.filled(np.ma.asarray(X, float), np.nan)
-    rows: HostArray = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        dtype=[np.float64, np.float32],
-        order="C",
-        ensure_all_finite=False,
-    )
-    if not np.isfinite(rows).all():
-        row, column = divmod(int(np.isfinite(rows).argmin()), rows.shape[1])
+    X = imported(X, gpu_allowed=estimator.backend != "numpy")
+    if hasattr(X, "__cuda_array_interface__"):
+        rows = _check_on_device(estimator, X, reset)
+    else:
+        if np.ma.is_masked(X):
+            X = np.ma.filled(np.ma.asarray(X, float), np.nan)
+        options = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": False}
+        rows = validate_data(estimator, X, reset=reset, **options)
+    xp = home_of(rows).xp
+    if not all(xp.isfinite(rows[some]).all() for some in home_of(rows).batches(*rows.shape)):
+        row, column = divmod(int(xp.isfinite(rows).argmin()), rows.shape[1])
         names = getattr(estimator, "feature_names_in_", None)
-        value = "NaN" if np.isnan(rows[row, column]) else "infinity"
+        value = "NaN" if math.isnan(float(rows[row, column])) else "infinity"
         raise ValueError(
             f"X contains {value} in row {row}, column "
             f"{column if names is None else repr(names[column])}. Fill it in or drop the row."
         )
     return rows
+
+
+def _check_on_device(estimator: Any, X: Array, reset: bool) -> Array:
+    # scikit-learn checks a stand-in of the same shape and dtype, which takes no memory.
+    stand_in = np.broadcast_to(np.zeros((), X.dtype), X.shape)
+    validate_data(estimator, stand_in, reset=reset, ensure_all_finite=False)
+    X = home_of(X).to_device(X)
+    return X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> HostArray:
@@ -46,7 +58,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> HostArray:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights: HostArray = check_array(
-        sample_weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+        imported(sample_weight), dtype=np.float64, ensure_2d=False, ensure_all_finite=False
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")

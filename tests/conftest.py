@@ -1,16 +1,45 @@
 import numpy as np
 import pytest
 from hypothesis import settings
+from standin.arrays import LEDGER
+from standin.devices import CompiledGpu
 
-from gpuclust_backends import get_backend
+import gpuclust_backends
+from gpuclust_backends import HOST, gpu_or_host
+from gpuclust_backends.cuda.backend import CupyBackend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+REAL_GPU = pytest.param("real_gpu", marks=pytest.mark.gpu)
 
-@pytest.fixture(params=["numpy"])
+
+@pytest.fixture
+def standin(monkeypatch):
+    """The CuPy backend on a stand-in device, which the estimators take for the machine's GPU."""
+    backend = CupyBackend(CompiledGpu())
+    monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda process: backend)
+    backend._keops = RuntimeError("The stand-in has no KeOps.")
+    LEDGER.reset()
+    return backend
+
+
+@pytest.fixture
+def real_gpu():
+    if gpu_or_host() is HOST:
+        pytest.skip("needs a GPU")
+    return gpu_or_host()
+
+
+@pytest.fixture(params=["standin", REAL_GPU])
+def gpu(request):
+    """The CuPy backend."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["numpy", "standin", REAL_GPU])
 def backend(request):
-    return get_backend(request.param)
+    return HOST if request.param == "numpy" else request.getfixturevalue(request.param)
 
 
 @pytest.fixture

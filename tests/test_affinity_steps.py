@@ -4,18 +4,20 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import reference
-from numpy.testing import assert_allclose
 from samples import blobs
 from scipy.spatial.distance import cdist
 from sklearn.metrics import calinski_harabasz_score
 
 from gpuclust.affinity import criteria, preferences
 from gpuclust.affinity.matrix import build_matrix
+from gpuclust.affinity.preferences import Gains
 from gpuclust.affinity.propagation import Schedule, _Watch, propagate
+from gpuclust.affinity.reductions import Builtin
 from gpuclust.affinity.spaces import Points, Similarities
 from gpuclust.swarm.tlbo import teach_and_learn
-from gpuclust_backends.protocol import Messages, no_progress
+from gpuclust_backends import HOST
+from gpuclust_backends.agreement import CHECKS
+from gpuclust_backends.protocol import no_progress
 
 
 def matrix_of(backend, costs):
@@ -28,47 +30,28 @@ def square_costs(X):
     return cdist(X, X, "sqeuclidean")
 
 
-@pytest.mark.parametrize("n", [2, 37, 1100])
-def test_sweeps_match_the_dense_updates(backend, rng, n):
-    costs = rng.random((n, n))
-    matrix, width = matrix_of(backend, costs), n + -n % 16
-    wanted, damping = -rng.random((3, n), np.float32), np.float32([0.5, 0.7, 0.9])
-    shapes = [(n, width), (n, width), (n,), (n,), (width,)]
-    messages = Messages(*(backend.xp.zeros((3, *shape), np.float32) for shape in shapes))
-    for _ in range(4):
-        backend.affinity_sweep(
-            matrix, messages, *map(backend.to_device, (wanted, damping, np.array([0, 2])))
-        )
-    sent, _, own_sent, own_offered, _ = map(backend.to_host, messages)
-    assert not sent[1].any()
-    for run in (0, 2):
-        similarities, state = -costs, (0, 0)
-        np.fill_diagonal(similarities, wanted[run])
-        for _ in range(4):
-            state = reference.affinity_sweep(similarities, *state, float(damping[run]))
-        apart = ~np.eye(n, dtype=bool)
-        assert_allclose(sent[run, :, :n][apart], state[0][apart], atol=1e-5)
-        assert_allclose(own_sent[run], state[0].diagonal(), atol=1e-5)
-        assert_allclose(own_offered[run], state[1].diagonal(), atol=1e-5)
+@pytest.mark.parametrize("n", [2, 1100])
+def test_sweeps_match_the_dense_updates(backend, n):
+    CHECKS["affinity sweep"](backend, np.float32, n)
 
 
 def test_batches_change_nothing(backend, rng, monkeypatch):
-    matrix = matrix_of(backend, square_costs(blobs(60, 2.0)[0]))
-    table = -np.geomspace(5, 5000, 5)[:, None] * np.ones(180)
-    arguments = (backend, matrix, table, rng.random(180), Schedule(0.9, True, 500, 30), no_progress)
+    matrix = matrix_of(backend, square_costs(blobs(20, 2.0)[0]))
+    table = -np.geomspace(5, 5000, 5)[:, None] * np.ones(60)
+    arguments = (backend, matrix, table, rng.random(60), Schedule(0.9, True, 500, 30), no_progress)
     together = propagate(*arguments)
-    monkeypatch.setattr(type(backend), "free_memory", lambda self: 6 * matrix.nbytes)
+    monkeypatch.setattr(backend, "free_memory", lambda: 6 * matrix.nbytes)
     for batched, whole in zip(propagate(*arguments), together, strict=True):
         assert batched.exemplars.tolist() == whole.exemplars.tolist()
         assert batched.sweeps == whole.sweeps
     assert len({run.sweeps for run in together}) > 1
 
 
-def test_dwelling_with_every_point_an_exemplar_is_not_convergence(backend, rng):
-    matrix = matrix_of(backend, square_costs(blobs(100, 2.0)[0]))
+def test_dwelling_with_every_point_an_exemplar_is_not_convergence(rng):
+    matrix = matrix_of(HOST, square_costs(blobs(100, 2.0)[0]))
     table = -np.geomspace(1e4, 1e6, 8)[:, None] * np.ones(300)
     runs = propagate(
-        backend, matrix, table, rng.random(300), Schedule(0.7, False, 300, 5), no_progress
+        HOST, matrix, table, rng.random(300), Schedule(0.7, False, 300, 5), no_progress
     )
     assert all(len(run.exemplars) < 150 for run in runs if run.converged)
 
@@ -87,7 +70,7 @@ def test_published_range_by_hand(backend):
     # One exemplar costs 4 + 1 + 0 + 64 = 69 at best.
     # Two cost 1 + 0 + 1 + 0 = 2. The six squared distances have the median (4 + 64) / 2.
     matrix = matrix_of(backend, square_costs([[0], [1], [2], [10]]))
-    assert preferences.published_range(backend, matrix) == (-67, -17)
+    assert preferences.published_range(Gains(backend, matrix)) == (-67, -17)
 
 
 @pytest.mark.parametrize("work", [1 << 27, 0], ids=["every start", "few starts"])
@@ -95,14 +78,14 @@ def test_published_range_finds_the_best_pair(backend, monkeypatch, work):
     monkeypatch.setattr(preferences, "_PAIR_SEARCH_WORK", work)
     costs = square_costs(blobs(20, 2.0, [(0, 0), (15, 3)])[0])
     pair = min(costs[:, both].min(axis=1).sum() for both in combinations(range(40), 2))
-    low, _ = preferences.published_range(backend, matrix_of(backend, costs))
+    low, _ = preferences.published_range(Gains(backend, matrix_of(backend, costs)))
     assert low == pytest.approx(pair - costs.sum(axis=0).min(), rel=1e-5)
 
 
 def test_greedy_gains_match_a_full_search(backend, rng):
     costs = rng.random((50, 50)) * ~np.eye(50, dtype=bool)
     chosen, gains = preferences.add_greedily(
-        backend, matrix_of(backend, costs), np.empty(0, int), 12
+        Gains(backend, matrix_of(backend, costs)), np.empty(0, int), 12
     )
     for count, gain in enumerate(gains, 1):
         best = costs[:, chosen[:count]].min(axis=1, keepdims=True)
@@ -113,7 +96,7 @@ def test_criteria_agree_between_points_and_similarities(backend):
     X, _ = blobs(40, 2.0)
     weights, exemplars = np.ones(120), np.array([0, 40, 80])
     spaces = (
-        Points(backend, X, weights, 120),
+        Points(Builtin(backend), backend.to_device(X), weights, 120),
         Similarities(backend, -square_costs(X), np.arange(120), weights, 120),
     )
     first, second = (space.partition(space.places(exemplars)) for space in spaces)

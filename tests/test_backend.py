@@ -2,10 +2,17 @@
 
 import numpy as np
 import pytest
-import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.flinca.density import measure
+from gpuclust_backends import reference
+from gpuclust_backends.agreement import CHECKS, DTYPES
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", CHECKS)
+def test_quick_checks(backend, name, dtype):
+    CHECKS[name](backend, dtype, 301)
 
 
 @pytest.fixture
@@ -33,8 +40,7 @@ def test_adaptive_k_and_density(backend, table, least):
     k = reference.adaptive_k(distances, indices, 3.0, 6.0, least)
     assert k.min() == least
     assert_array_equal(backend.to_host(field.k), k)
-    mass = (weights[indices] * (np.arange(20) < k[:, None])).sum(axis=1)
-    expected = np.log(mass / distances[np.arange(len(k)), k] ** 3)
+    expected = reference.log_density(distances, indices, weights, k, 3)
     assert_allclose(backend.to_host(field.density), expected)
 
 

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
-from reference import brute_neighbors
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gpuclust_backends.cpu import cell_partition, cell_search, cells
 from gpuclust_backends.cpu.cells import CellIndex
+from gpuclust_backends.reference import brute_neighbors
 
 both_modes = pytest.mark.parametrize("exact", [True, False], ids=["exact", "approximate"])
 
@@ -156,7 +156,7 @@ def test_no_queries(exact):
 
 def test_bad_requests_are_refused():
     index = build(normal(500, 4), exact=False)
-    with pytest.raises(ValueError, match="between 1 and 500"):
+    with pytest.raises(ValueError, match="1 to the 500"):
         index.graph(501)
     with pytest.raises(ValueError, match="4 columns"):
         index.query(normal(2, 5), 1)

@@ -2,19 +2,14 @@
 
 import numpy as np
 import pytest
-import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.centroids.summary import split_cells, summarize
+from gpuclust_backends import reference
+from gpuclust_backends.agreement import call
 
 DTYPES = [np.float32, np.float64]
-SHAPES = [(5, 1, 2), (1003, 2, 9), (300, 19, 5), (70, 130, 33)]
-
-
-def call(backend, name, *arguments):
-    moved = [backend.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    found = getattr(backend, name)(*moved)
-    return [*map(backend.to_host, found)] if isinstance(found, tuple) else backend.to_host(found)
+SHAPES = [(5, 1, 2), (1003, 3, 9), (300, 19, 5), (70, 130, 33)]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -31,7 +26,7 @@ def test_tally(backend, rng, n, d, k, m, dtype):
             assert_allclose(column[member], expected, atol=tolerance * np.abs(expected).max())
         # Fuzzy utilities only guide the search, and fall short where a membership is nearly 1.
         assert (found[3][member] <= 1.02 * utilities + 1e-4).all()
-        if m == 1 or d > 2:
+        if m == 1 or d > 3:
             assert_allclose(found[3][member], utilities, rtol=1e-3, atol=1e-4)
 
 

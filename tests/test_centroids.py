@@ -6,7 +6,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -19,6 +18,7 @@ from sklearn.metrics.pairwise import cosine_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuclust import FireflyFuzzyCMeans, FruitFlyKMeans
+from gpuclust_backends import reference
 
 both = pytest.mark.parametrize("Model", [FruitFlyKMeans, FireflyFuzzyCMeans])
 variants = pytest.mark.parametrize("variant", ["default", "paper"])

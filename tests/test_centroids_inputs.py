@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ari, blobs, same_partition
 from scipy import sparse
@@ -17,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 from gpuclust import FireflyFuzzyCMeans, FruitFlyKMeans
+from gpuclust_backends import reference
 
 both = pytest.mark.parametrize("Model", [FruitFlyKMeans, FireflyFuzzyCMeans])
 sizes = pytest.mark.parametrize("size", [50, 1500])

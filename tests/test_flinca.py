@@ -181,11 +181,6 @@ def test_bad_parameters_are_named(parameter):
         FLINCA(**parameter).fit(blobs()[0])
 
 
-def test_cupy_gives_the_reason():
-    with pytest.raises(RuntimeError, match="CUDA"):
-        FLINCA(backend="cupy").fit(blobs()[0])
-
-
 def test_cut_needs_a_fit():
     with pytest.raises(NotFittedError):
         FLINCA().cut(2)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import reference
 from samples import blobs, same_partition
 from scipy.sparse import csr_array
 
 from gpuclust import FLINCA
 from gpuclust.flinca.paper import merge_trees
+from gpuclust_backends import reference
 
 
 def published(X, width, threshold, omega, gap):

@@ -8,10 +8,10 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-from reference import brute_neighbors
 
 import gpuclust_backends
 from gpuclust_backends.cpu.kdtree import KDTree
+from gpuclust_backends.reference import brute_neighbors
 
 
 def lattice(side, d):
@@ -149,7 +149,7 @@ def test_refuses_what_it_cannot_search():
     for k in (0, 10):
         with pytest.raises(ValueError, match="k must be"):
             tree.graph(k)
-    with pytest.raises(ValueError, match=r"shape \(q, 2\)"):
+    with pytest.raises(ValueError, match="2 columns"):
         tree.query(np.zeros((1, 3)), 1)
 
 

@@ -35,7 +35,7 @@ def column(*values):
 def line(backend):
     def make(*values, m=1):
         return Objective(
-            backend, *map(backend.to_device, (column(*values), np.ones(len(values)))), m
+            backend, *map(backend.to_device, (column(*values), np.ones(len(values)))), m=m
         )
 
     return make

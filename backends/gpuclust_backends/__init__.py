@@ -1,13 +1,50 @@
 """How gpuclust runs fast: array modules and fused primitives, one set per device."""
 
+import os
+from functools import cache
+
+import numpy as np
+
 from gpuclust_backends.cpu.backend import NumpyBackend
-from gpuclust_backends.protocol import Backend
+from gpuclust_backends.protocol import Array, Backend
 
 BACKEND_NAMES = ("auto", "numpy", "cupy")
+HOST: Backend = NumpyBackend()
 
 
 def get_backend(name: str) -> Backend:
-    """The backend for one of `BACKEND_NAMES`. Raises RuntimeError if it cannot be used."""
-    if name == "cupy":
-        raise RuntimeError('This release has no CUDA backend. Use backend="auto" or "numpy".')
-    return NumpyBackend()
+    """The "numpy" or "cupy" backend. Raises RuntimeError, with the remedy, if it is unusable."""
+    if name != "cupy":
+        return HOST
+    found = _gpu_backend(os.getpid())
+    if isinstance(found, RuntimeError):
+        raise RuntimeError(f'backend="cupy" is unusable. {found}') from found.__cause__
+    return found
+
+
+def gpu_or_host() -> Backend:
+    """The CuPy backend if it works."""
+    found = _gpu_backend(os.getpid())
+    return HOST if isinstance(found, RuntimeError) else found
+
+
+def home_of(array: Array) -> Backend:
+    """The backend whose device holds the array."""
+    return HOST if isinstance(array, np.ndarray) else get_backend("cupy")
+
+
+def moved(array: Array, backend: Backend) -> Array:
+    """The array on the backend's device, wherever it is now."""
+    return home_of(array).to_host(array) if backend is HOST else backend.to_device(array)
+
+
+@cache
+def _gpu_backend(process: int) -> Backend | RuntimeError:
+    """Tried once in each process, since CUDA does not survive a fork."""
+    from gpuclust_backends.cuda.backend import CupyBackend
+    from gpuclust_backends.cuda.hardware import open_gpu
+
+    try:
+        return CupyBackend(open_gpu())
+    except RuntimeError as error:
+        return error

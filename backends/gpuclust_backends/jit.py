@@ -1,31 +1,29 @@
 """Compiling CPU kernels: cached on disk, free of the GIL, and announced when it takes time."""
 
 import logging
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from gpuclust_backends.bodies import checksum
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# These files shape the machine code of kernels in others. A frozen application has none.
-_SHARED_NAMES = ("jit.py", "cpu/lanes.py", "cpu/lane_math.py", "cpu/strips.py")
-_SHARED = [Path(__file__).parent / name for name in _SHARED_NAMES]
-_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED if path.is_file()))
+# These files shape the machine code of kernels in others.
+_CHECKSUM = checksum("jit.py", "cpu/lane*.py", "cpu/loops.py", "cpu/strips.py", "steps/*.py")
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile a function on its first call, with extra `numba.njit` options.
 
-    The result is cached until the function's own file or one of `_SHARED_NAMES` changes.
+    The result is cached until the function's own file or one in `_CHECKSUM` changes.
     """
 
     def decorate(function: Function) -> Function:
         # Numba watches only the function's own file, but names its cache after the function.
-        function.__qualname__ += f"_{_CHECKSUM:08x}"
+        function.__qualname__ += f"_{_CHECKSUM}"
         compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
         try:
             compiled.enable_caching()

@@ -19,17 +19,32 @@ def no_progress(rows: int) -> None:
     """Ignore a progress report."""
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """Divide `count` items into runs of `size`, or of 1 if that is more."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def check_search(points: Array, queries: Array, k: int) -> None:
+    """Refuse a search that would take a kernel out of bounds, as kernels check none."""
+    if queries.shape[1:] != points.shape[1:]:
+        raise ValueError(f"Queries must have {points.shape[1]} columns, not shape {queries.shape}.")
+    if not 1 <= k <= len(points):
+        raise ValueError(f"k must be from 1 to the {len(points)} points, not {k}.")
+
+
 class Neighbors(NamedTuple):
     """One row per query, nearest first."""
 
     distances: Array  # (q, k) Euclidean, not squared
     indices: Array  # (q, k) int32 rows of `NeighborIndex.points`
 
-    def with_self_first(self) -> Self:
+    def with_self_first(self, xp: ModuleType = np) -> Self:
         """In a graph, put each point in column 0, in place, where a copy of it came first."""
-        displaced = (self.indices[:, 0] != np.arange(len(self.indices), dtype=np.int32)).nonzero()[
-            0
-        ]
+        own = xp.arange(len(self.indices), dtype=np.int32)
+        displaced = own[self.indices[:, 0] != own]
+        if not len(displaced):
+            return self
         own_columns = (self.indices[displaced] == displaced[:, None]).argmax(axis=1)
         self.indices[displaced, own_columns] = self.indices[displaced, 0]
         self.indices[displaced, 0] = displaced
@@ -93,6 +108,17 @@ class Messages(NamedTuple):
     own_availabilities: Array  # (P, n)
     supports: Array  # (P, w) own responsibility plus the positive ones of the other points
 
+    @classmethod
+    def zeros(cls, xp: ModuleType, runs: int, n: int) -> Self:
+        """The state before the first sweep."""
+        width = n + -n % AFFINITY_PADDING
+        shapes = [(n, width), (n, width), (n,), (n,), (width,)]
+        return cls(*(xp.zeros((runs, *shape), np.float32) for shape in shapes))
+
+
+#: A cell's cut is chosen by this many 2-means steps on a sample of about `CUT_SAMPLE` + 2 d points.
+CUT_STEPS, CUT_SAMPLE = 3, 64
+
 
 class CellMoments(NamedTuple):
     """What a summary keeps of each cell of points, in float64."""
@@ -100,6 +126,10 @@ class CellMoments(NamedTuple):
     means: Array  # (..., d)
     masses: Array  # (...) summed weight
     errors: Array  # (...) summed weight times squared distance from the mean
+
+
+#: Fuzzy utilities take 1 - u to be at least this, as float32 cannot tell less from 0.
+LEAST_REST = 1e-6
 
 
 class Tally(NamedTuple):
@@ -114,11 +144,21 @@ class Tally(NamedTuple):
     utilities: Array  # (P, k) how much the cost would rise without the centre; 0 if k = 1
 
 
+class Reductions(Protocol):
+    """Lazy reductions over all pairs. `keops.Keops` describes them."""
+
+    def nearest(self, queries: Array, points: Array, k: int) -> tuple[Array, Array]: ...
+
+    def gains(
+        self, candidates: Array, points: Array, weights: Array, offsets: Array, floor: float
+    ) -> Array: ...
+
+
 class Backend(Protocol):
     """An array module, transfers, and the fused primitives that differ by device.
 
-    Arguments and results are on the device. A backend holds no state and no randomness.
-    Neighbour tables here are graphs: row i describes point i, and so does its column 0.
+    Arguments and results are on the device, and arguments are C-contiguous. A backend holds no
+    randomness. Neighbour tables are graphs: row i describes point i, and so does its column 0.
     """
 
     name: str
@@ -132,6 +172,29 @@ class Backend(Protocol):
 
     def free_memory(self) -> int:
         """The bytes that can be allocated on the device."""
+
+    def take(self, array: Array, rows: HostArray) -> Array:
+        """`array[rows]`, for valid row numbers on the host."""
+
+    def batches(self, count: int, values_each: int) -> list[slice]:
+        """Divide items that need so many float64 temporaries each, to suit the device's memory."""
+
+    def keops(self) -> Reductions:
+        """KeOps on this device. If it cannot work there, this or its first use raises."""
+
+    def suits_keops(self, d: int) -> bool:
+        """Whether "auto" should use KeOps for points of d features."""
+
+    def directions(self, rows: Array) -> Array:
+        """Scale (n, d) rows to length 1, in float32. A row of zeros gets NaN in column 0."""
+
+    def project(self, rows: Array, direction: Array) -> Array:
+        """`rows @ direction` in float64. Unlike BLAS, it gives equal rows equal results."""
+
+    def place(
+        self, rows: Array, origin: Array, exponent: int, dtype: DTypeLike, which: Array | None
+    ) -> Array:
+        """`(rows[which] - origin) / 2 ** exponent`, held within 1e15, with no temporary."""
 
     def affinity_sweep(
         self,

@@ -19,13 +19,14 @@ class Partition(NamedTuple):
     labels: HostArray  # (s,)
     weights: HostArray  # (s,) how many rows each counts as
     to_exemplar: HostArray  # (s,) squared distances
-    to_means: HostArray  # (s, k) squared distances to each cluster's mean
+    to_own_mean: HostArray  # (s,) squared distances
+    to_other_mean: HostArray  # (s,) squared distances to the nearest mean of another cluster
     to_overall_mean: HostArray  # (s,) squared distances
 
     @property
-    def to_own_mean(self) -> HostArray:
-        """Squared distances to the mean of each row's own cluster."""
-        return np.asarray(self.to_means[np.arange(len(self.labels)), self.labels])
+    def n_clusters(self) -> int:
+        """The labels leave no number unused."""
+        return int(self.labels.max()) + 1
 
     @property
     def unexplained(self) -> float:
@@ -37,20 +38,19 @@ class Partition(NamedTuple):
 
 def silhouette(partition: Partition) -> float:
     """The simplified silhouette, which measures distances to cluster means."""
-    if partition.to_means.shape[1] == 1:
+    if partition.n_clusters == 1:
         return 0.0
-    is_own = partition.labels[:, None] == np.arange(partition.to_means.shape[1])
     # A row is measured against the mean of its cluster's other rows, or tiny clusters would win.
     sizes = np.bincount(partition.labels, partition.weights)[partition.labels]
     own = np.sqrt(partition.to_own_mean) * sizes / np.maximum(sizes - 1, 0.5)
-    other = np.sqrt(np.where(is_own, np.inf, partition.to_means).min(axis=1))
+    other = np.sqrt(partition.to_other_mean)
     widths = (other - own) / np.maximum(np.maximum(own, other), np.finfo(float).tiny)
     return float(np.average(widths * (sizes > 1.5), weights=partition.weights))
 
 
 def calinski_harabasz(partition: Partition) -> float:
     """Scatter between clusters over scatter within them, each per degree of freedom."""
-    k, unexplained = partition.to_means.shape[1], partition.unexplained
+    k, unexplained = partition.n_clusters, partition.unexplained
     freedom = max(round(partition.weights.sum()) - k, 0)
     return (1 - unexplained) / unexplained * freedom / (k - 1) if k > 1 else 0.0
 

@@ -3,11 +3,12 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -15,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.affinity.criteria import CRITERIA, Partition
 from gpuclust.affinity.fit import Fitted, Settings, fit_space
 from gpuclust.affinity.propagation import Schedule
+from gpuclust.affinity.reductions import REDUCTIONS, reductions_for
 from gpuclust.affinity.spaces import Points, Similarities, Space
+from gpuclust.devices import LabelsLikeInput, backend_for_fit, backend_for_new_rows, imported, like
 from gpuclust.labels import brightest, inverse
-from gpuclust.points import METRICS, collapse, for_metric
+from gpuclust.points import METRICS, collapse, for_metric, rows_on_host
 from gpuclust.validation import (
     as_generator,
     check_choice,
@@ -26,8 +29,8 @@ from gpuclust.validation import (
     check_rows,
     check_weights,
 )
-from gpuclust_backends import BACKEND_NAMES, get_backend
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends import BACKEND_NAMES, HOST, home_of, moved
+from gpuclust_backends.protocol import Array, Backend, HostArray
 
 #: What "auto" stands for in each variant.
 _AUTO: dict[str, dict[str, Any]] = {
@@ -46,6 +49,10 @@ _AUTO: dict[str, dict[str, Any]] = {
         "criterion": "sse",
     },
 }
+#: This many values, or pairs that pass messages, repay starting a GPU.
+_LARGE = 1e7
+#: What a row takes on a GPU beside its copies of itself, at a summary's peak.
+_WORKING_BYTES = 128
 _SEARCH_FIELDS = [
     ("preference", float),
     ("n_clusters", int),
@@ -55,7 +62,7 @@ _SEARCH_FIELDS = [
 ]
 
 
-class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
     """Affinity propagation that tunes its own preference, and summarises large inputs.
 
     Each cluster has an exemplar, which is a real row. Clusters are numbered from 0, largest first.
@@ -82,6 +89,9 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
     metric : {"euclidean", "cosine", "precomputed"}, default="euclidean"
         Similarity is minus the squared distance, between unit-length rows for "cosine". With
         "precomputed", X[i, k] is how well row k would serve row i.
+    reductions : {"auto", "builtin", "keops"}, default="auto"
+        What finds nearest exemplars, preference bounds and silhouettes. "auto" is KeOps on a GPU
+        where it works, for up to 32 features. "precomputed" similarities need none.
     variant : {"default", "paper"}, default="default"
     backend : {"auto", "numpy", "cupy"}, default="auto"
     random_state : int, RandomState, Generator or None, default=None
@@ -122,6 +132,7 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         max_iter: int | Literal["auto"] = "auto",
         convergence_iter: int | Literal["auto"] = "auto",
         metric: str = "euclidean",
+        reductions: str = "auto",
         variant: str = "default",
         backend: str = "auto",
         random_state: Any = None,
@@ -136,6 +147,7 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         self.max_iter = max_iter
         self.convergence_iter = convergence_iter
         self.metric = metric
+        self.reductions = reductions
         self.variant = variant
         self.backend = backend
         self.random_state = random_state
@@ -147,8 +159,9 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         A weight of w counts as w copies of the row. A row of weight 0 is never an exemplar.
         """
         self._check_parameters()
-        backend = get_backend(self.backend)
         given = check_rows(self, X, reset=True)
+        backend = self._backend_for(given)
+        given = moved(given, HOST if self.metric == "precomputed" else backend)
         self._metric, self.backend_ = self.metric, backend.name
         rows = self._for_metric(given)
         weights = check_weights(sample_weight, len(rows))
@@ -162,25 +175,24 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         if self.metric == "precomputed":
             space = Similarities(backend, rows, kept, point_weights, n_rows)
         else:
-            space = points = Points(backend, rows[kept], point_weights, n_rows)
+            engine = reductions_for(backend, self.reductions, rows.shape[1])
+            space = points = Points(engine, backend.take(rows, kept), point_weights, n_rows)
             self._frame = points.frame
         inner = None
         if preferences is not None:
             inner = preferences[kept] if preferences.ndim else preferences[None]
             inner = _scaled((inner - space.ceiling) / weight_unit, -space.exponent)
-        fitted = fit_space(
-            backend, space, self._settings(inner, len(kept), given, kept[space.sample])
-        )
+        fitted = fit_space(space, self._settings(inner, len(kept), given, kept[space.sample]))
 
         self._exemplars = kept[np.sort(fitted.exemplars)]
-        self._exemplar_rows = rows[self._exemplars]
+        self._exemplar_rows = rows_on_host(rows, self._exemplars)
         labels = self._nearest(rows)
         if self.metric == "precomputed":
             labels[self._exemplars] = np.arange(len(self._exemplars))
         self._order = np.argsort(-np.bincount(labels, weights, len(self._exemplars)), kind="stable")
         self.labels_, self.n_clusters_ = inverse(self._order)[labels], len(self._order)
         self.cluster_centers_indices_ = self._exemplars[self._order]
-        self.cluster_centers_ = given[self.cluster_centers_indices_]
+        self.cluster_centers_ = rows_on_host(given, self.cluster_centers_indices_)
         self._report(
             fitted, lambda p: float(_scaled(p, space.exponent) * weight_unit + space.ceiling)
         )
@@ -188,14 +200,14 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
             self.preference_ = preferences.copy() if preferences.ndim else float(preferences)
         return self
 
-    def predict(self, X: ArrayLike) -> HostArray:
+    def predict(self, X: ArrayLike) -> Array:
         """Give each row the cluster of its most similar exemplar.
 
         With "precomputed", X holds each row's similarities to all the fitted rows.
         """
         check_is_fitted(self, "labels_")
         rows = self._for_metric(check_rows(self, X, reset=False))
-        return np.asarray(inverse(self._order)[self._nearest(rows)])
+        return like(X, inverse(self._order)[self._nearest(rows)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -209,6 +221,7 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         check_count("max_iter", self.max_iter, 1, "auto")
         check_count("convergence_iter", self.convergence_iter, 1, "auto")
         check_choice("metric", self.metric, (*METRICS, "precomputed"))
+        check_choice("reductions", self.reductions, REDUCTIONS)
         check_choice("variant", self.variant, _AUTO)
         check_choice("backend", self.backend, BACKEND_NAMES)
         if not callable(self.criterion):
@@ -216,6 +229,14 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         damping = self._resolved("damping")
         if not (isinstance(damping, float | np.floating) and 0.5 <= damping < 1):
             raise ValueError(f"damping must be 'auto' or from 0.5 up to 1, not {damping!r}.")
+
+    def _backend_for(self, rows: Array) -> Backend:
+        n, is_precomputed = len(rows), self.metric == "precomputed"
+        is_exact = self.n_landmarks is None or np.ndim(self.preference) > 0
+        landmarks = n if is_exact else 0 if self.n_landmarks == "auto" else self.n_landmarks or n
+        is_large = max(rows.size, min(landmarks, n) ** 2) >= _LARGE
+        needed = 0 if is_precomputed else 3 * rows.nbytes + _WORKING_BYTES * n
+        return backend_for_fit(self.backend, rows, is_large, needed)
 
     def _check_preference(self, n_rows: int) -> HostArray | None:
         if isinstance(self.preference, str):
@@ -225,10 +246,11 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError(
                 "A fixed preference decides the count: give it or n_clusters, not both."
             )
-        shape = np.shape(self.preference)
+        preference = imported(self.preference)
+        shape = np.shape(preference)
         if shape not in ((), (n_rows,)):
             raise ValueError(f"preference must be a number or one per row, not of shape {shape}.")
-        values = np.atleast_1d(self.preference)
+        values = np.atleast_1d(preference)
         checked = check_array(values, dtype=float, ensure_2d=False, input_name="preference")
         return np.asarray(checked).reshape(shape)
 
@@ -236,11 +258,11 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         value = getattr(self, name)
         return _AUTO[self.variant][name] if isinstance(value, str) and value == "auto" else value
 
-    def _for_metric(self, rows: HostArray) -> HostArray:
+    def _for_metric(self, rows: Array) -> Array:
         return rows if self._metric == "precomputed" else for_metric(rows, self._metric)
 
     def _distinct(
-        self, rows: HostArray, weights: HostArray, preferences: HostArray | None
+        self, rows: Array, weights: HostArray, preferences: HostArray | None
     ) -> tuple[HostArray, HostArray]:
         """The row that stands for each point, and the points' weights."""
         if self.metric == "precomputed":
@@ -253,7 +275,7 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
         return kept, point_weights
 
     def _settings(
-        self, preferences: HostArray | None, n_points: int, given: HostArray, sample: HostArray
+        self, preferences: HostArray | None, n_points: int, given: Array, sample: HostArray
     ) -> Settings:
         n_landmarks = None if self.n_landmarks == "auto" else self.n_landmarks or n_points
         if self.metric == "precomputed" or np.ndim(self.preference):
@@ -264,12 +286,16 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
             n_landmarks = n_points
         criterion = self._resolved("criterion")
 
+        @cache
+        def scored() -> HostArray:
+            is_matrix = self.metric == "precomputed"
+            return given[np.ix_(sample, sample)] if is_matrix else rows_on_host(given, sample)
+
         def call_back(partition: Partition) -> float:
             if not partition.labels.any() or partition.labels.max() + 1 == len(sample):
                 # scikit-learn's scores refuse one cluster, or one for each row.
                 return -math.inf
-            cells = np.ix_(sample, sample) if self.metric == "precomputed" else sample
-            if math.isnan(score := float(criterion(given[cells], partition.labels))):
+            if math.isnan(score := float(criterion(scored().copy(), partition.labels))):
                 raise ValueError("criterion returned NaN.")
             return score
 
@@ -286,13 +312,17 @@ class TLBOAffinityPropagation(ClusterMixin, BaseEstimator):  # type: ignore[misc
             verbose=bool(self.verbose),
         )
 
-    def _nearest(self, rows: HostArray) -> HostArray:
+    def _nearest(self, rows: Array) -> HostArray:
         if self._metric == "precomputed":
-            return np.asarray(rows[:, self._exemplars].argmax(axis=1))
-        backend = get_backend(self.backend_)
-        points, exemplars = self._frame.place(rows), self._frame.place(self._exemplar_rows)
-        found = backend.assign(*map(backend.to_device, (points, exemplars.astype(float))))
-        return backend.to_host(found[0])
+            home = home_of(rows)
+            return home.to_host(rows.take(home.to_device(self._exemplars), axis=1).argmax(axis=1))
+        backend, labels = backend_for_new_rows(self, rows), np.empty(len(rows), np.int32)
+        # The result is the same either way, and a fitted model should not need KeOps.
+        exemplars = backend.to_device(self._frame.place(self._exemplar_rows).astype(float))
+        for some in backend.batches(*rows.shape):
+            points = self._frame.place(moved(rows[some], backend))
+            labels[some] = backend.to_host(backend.assign(points, exemplars)[0])
+        return labels
 
     def _report(self, fitted: Fitted, in_units: Callable[[float], float]) -> None:
         chosen = fitted.chosen

@@ -12,7 +12,7 @@ from gpuclust.affinity.propagation import Run, Schedule
 from gpuclust.affinity.search import Search, Trial
 from gpuclust.affinity.spaces import Landmarks, Space, refine
 from gpuclust.progress import progress_bar
-from gpuclust_backends.protocol import Backend, HostArray
+from gpuclust_backends.protocol import HostArray
 
 _LEAST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 500, 1000, 4000
 #: With fewer landmarks than this per cluster, the summary is too coarse to trust.
@@ -48,13 +48,13 @@ class Fitted(NamedTuple):
     is_coarse: bool  # the most landmarks allowed were too few for the clusters found
 
 
-def fit_space(backend: Backend, space: Space, settings: Settings) -> Fitted:
+def fit_space(space: Space, settings: Settings) -> Fitted:
     """Search, with twice the landmarks again and again while they prove too few."""
     n = len(space.weights)
     count = min(settings.n_landmarks or _first_landmarks(n, settings), n)
     while True:
         landmarks = space.landmarks(count)
-        chosen, trials = _search(backend, space, landmarks, settings)
+        chosen, trials = _search(space, landmarks, settings)
         is_coarse = count < n and _needs_more(space, landmarks, chosen, settings)
         if not is_coarse or settings.n_landmarks or count >= _MOST_LANDMARKS:
             break
@@ -63,7 +63,7 @@ def fit_space(backend: Backend, space: Space, settings: Settings) -> Fitted:
 
     found = chosen.run.exemplars
     if len(found) < (wanted := min(settings.n_clusters or 1, len(landmarks.places))):
-        found = add_greedily(backend, landmarks.matrix, found, wanted)[0]
+        found = add_greedily(landmarks.gains, found, wanted)[0]
     preferences = 0.0 if settings.preferences is None else settings.preferences
     rounds = _SUMMARY_REFINEMENTS if count < n else 1
     exemplars = refine(space, landmarks.places[found], preferences, rounds)
@@ -93,9 +93,7 @@ def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Set
     return silhouette(space.partition(landmarks.places[chosen.run.exemplars])) > _CLEAR
 
 
-def _search(
-    backend: Backend, space: Space, landmarks: Landmarks, settings: Settings
-) -> tuple[Trial, list[Trial]]:
+def _search(space: Space, landmarks: Landmarks, settings: Settings) -> tuple[Trial, list[Trial]]:
     n, count = len(space.weights), len(landmarks.places)
     if count == 1:
         # There is nobody to pass a message to.
@@ -108,7 +106,7 @@ def _search(
     with progress_bar(
         f"Passing messages among {count:,}", None, "sweep", settings.verbose
     ) as progress:
-        search = Search(backend, landmarks.matrix, score, settings.schedule, settings.rng, progress)
+        search = Search(landmarks.gains, score, settings.schedule, settings.rng, progress)
         if settings.preferences is not None:
             return search.run(settings.preferences[None])[0], search.trials
         if settings.n_clusters is not None:

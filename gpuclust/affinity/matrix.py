@@ -1,24 +1,22 @@
 """The similarity matrix that all runs share: float32, padded, with no diagonal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
+from gpuclust.devices import MEMORY_SHARE
 from gpuclust_backends.protocol import AFFINITY_PADDING, NO_SIMILARITY, Array, Backend, HostArray
 
-#: A fit may take this share of the free memory.
-MEMORY_SHARE = 0.8
 #: Leaves room for sums of similarities in float32.
 LEAST_SIMILARITY = -1e30
 #: The similarities, responsibilities and availabilities of one run.
 _BYTES_PER_PAIR = 12
-_PAIRS_PER_BLOCK = 1 << 18
+_TEMPORARIES = 4
 
 
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+def row_blocks(backend: Backend, n_rows: int, width: int) -> list[slice]:
     """Slices of rows that are small enough for temporaries not to matter."""
-    step = max(_PAIRS_PER_BLOCK // width, 1)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    return backend.batches(n_rows, _TEMPORARIES * width)
 
 
 def build_matrix(
@@ -35,7 +33,7 @@ def build_matrix(
         )
     matrix = xp.full((n, n + -n % AFFINITY_PADDING), NO_SIMILARITY, np.float32)
     scales = backend.to_device(-weights[:, None])
-    for rows in row_blocks(n, n):
+    for rows in row_blocks(backend, n, n):
         matrix[rows, :n] = xp.maximum(costs(rows) * scales[rows], LEAST_SIMILARITY)
     matrix[xp.arange(n), xp.arange(n)] = NO_SIMILARITY
     return matrix
@@ -47,7 +45,7 @@ def nearest_exemplars(
     """Per row, the place in `exemplars` of the most similar one but itself, and that similarity."""
     columns = backend.to_device(exemplars)
     nearest, best = np.empty(len(matrix), np.intp), np.empty(len(matrix))
-    for rows in row_blocks(len(matrix), len(exemplars)):
+    for rows in row_blocks(backend, len(matrix), len(exemplars)):
         block = matrix[rows].take(columns, axis=1)
         nearest[rows], best[rows] = map(backend.to_host, (block.argmax(axis=1), block.max(axis=1)))
     return nearest, best

@@ -12,81 +12,83 @@ _MEDIAN_ROWS = 2048
 _DRIFT = 1e6
 
 
-def add_greedily(
-    backend: Backend, matrix: Array, exemplars: HostArray, count: int
-) -> tuple[HostArray, HostArray]:
+class Gains:
+    """What rows would gain from each choice of an exemplar, as sums over the matrix."""
+
+    def __init__(self, backend: Backend, matrix: Array) -> None:
+        self.backend, self.matrix, self.everyone = backend, matrix, np.arange(len(matrix))
+
+    def served(self, exemplars: HostArray) -> HostArray:
+        """Each row's similarity to its exemplar, which is 0 for the exemplars themselves."""
+        best = nearest_exemplars(self.backend, self.matrix, exemplars)[1]
+        best[exemplars] = 0
+        return best
+
+    def totals(self) -> HostArray:
+        """The net similarity with each row as the only exemplar."""
+        xp, n = self.backend.xp, len(self.matrix)
+        totals = xp.zeros(n)
+        for rows in row_blocks(self.backend, n, n):
+            block = self.matrix[rows, :n]
+            totals += xp.where(block > NO_SIMILARITY / 2, block, 0).sum(axis=0, dtype=np.float64)
+        return self.backend.to_host(totals)
+
+    def over(self, rows: HostArray, best: HostArray) -> HostArray:
+        """How much the given rows would gain over `best` from each row becoming an exemplar."""
+        backend, n = self.backend, len(self.matrix)
+        total = backend.xp.zeros(n)
+        for block in row_blocks(backend, len(rows), n):
+            picked, floor = map(
+                backend.to_device, (rows[block], best[rows[block], None].astype(np.float32))
+            )
+            rises = backend.xp.maximum(self.matrix[picked, :n] - floor, 0)
+            total += rises.sum(axis=0, dtype=np.float64)
+        gains = backend.to_host(total)
+        gains[rows] -= best[rows]
+        return gains
+
+
+def add_greedily(sums: Gains, exemplars: HostArray, count: int) -> tuple[HostArray, HostArray]:
     """Add the exemplar that gains most until there are `count`; return them and the gains.
 
     Each step revisits only the rows that the new exemplar won, so the whole is near quadratic.
     """
-    chosen, gained = exemplars.tolist() or [int(_totals(backend, matrix).argmax())], []
-    best = _served(backend, matrix, np.array(chosen))
-    everyone = np.arange(len(matrix))
-    gains = _gains(backend, matrix, everyone, best)
+    chosen, gained = exemplars.tolist() or [int(sums.totals().argmax())], []
+    best = sums.served(np.array(chosen))
+    gains = sums.over(sums.everyone, best)
     while len(chosen) < count:
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
-        column = _served(backend, matrix, np.array(chosen[-1:]))
+        column = sums.served(np.array(chosen[-1:]))
         won = np.flatnonzero(column > best)
         gained.append((column[won] - best[won]).sum())
-        gains -= _gains(backend, matrix, won, best)
+        gains -= sums.over(won, best)
         best[won] = column[won]
-        gains += _gains(backend, matrix, won, best)
+        gains += sums.over(won, best)
         if gained[-1] > _DRIFT * gains.max():
             # What is left is lost in the rounding of so large a subtraction.
-            gains = _gains(backend, matrix, everyone, best)
+            gains = sums.over(sums.everyone, best)
     return np.array(chosen), np.array(gained)
 
 
-def published_range(backend: Backend, matrix: Array) -> tuple[float, float]:
+def published_range(sums: Gains) -> tuple[float, float]:
     """From what a second exemplar gains at best, to half the median similarity.
 
     The best pair is exact up to 512 rows. Beyond, each of the best starts is paired with its
     best partner, and that with its own, until neither changes.
     """
-    n, everyone = len(matrix), np.arange(len(matrix))
-    totals = _totals(backend, matrix)
+    n = len(sums.everyone)
+    totals = sums.totals()
     starts = np.argsort(-totals)[: max(_PAIR_SEARCH_WORK // n**2, _LEAST_PAIR_STARTS)].tolist()
     tried, best_pair = set(), -np.inf
     while starts:
         if (first := starts.pop()) not in tried:
             tried.add(first)
-            gains = _gains(backend, matrix, everyone, _served(backend, matrix, np.array([first])))
+            gains = sums.over(sums.everyone, sums.served(np.array([first])))
             best_pair = max(best_pair, totals[first] + gains.max())
             starts.append(int(gains.argmax()))
-    rows = everyone[:: -(-n // _MEDIAN_ROWS)]
-    sample = backend.to_host(matrix[backend.to_device(rows), :n])
-    median = float(np.median(sample[rows[:, None] != everyone]))
+    rows = sums.everyone[:: -(-n // _MEDIAN_ROWS)]
+    sample = sums.backend.to_host(sums.backend.take(sums.matrix, rows)[:, :n])
+    median = float(np.median(sample[rows[:, None] != sums.everyone]))
     low, high = sorted((float(totals.max() - best_pair), median / 2))
     return low, high
-
-
-def _served(backend: Backend, matrix: Array, exemplars: HostArray) -> HostArray:
-    """Each row's similarity to its exemplar, which is 0 for the exemplars themselves."""
-    best = nearest_exemplars(backend, matrix, exemplars)[1]
-    best[exemplars] = 0
-    return best
-
-
-def _totals(backend: Backend, matrix: Array) -> HostArray:
-    """The net similarity with each row as the only exemplar."""
-    xp, n = backend.xp, len(matrix)
-    totals = xp.zeros(n)
-    for rows in row_blocks(n, n):
-        block = matrix[rows, :n]
-        totals += xp.where(block > NO_SIMILARITY / 2, block, 0).sum(axis=0, dtype=np.float64)
-    return backend.to_host(totals)
-
-
-def _gains(backend: Backend, matrix: Array, rows: HostArray, best: HostArray) -> HostArray:
-    """How much the given rows would gain over `best` from each row becoming an exemplar."""
-    xp, n = backend.xp, len(matrix)
-    total = xp.zeros(n)
-    for block in row_blocks(len(rows), n):
-        picked, floor = map(
-            backend.to_device, (rows[block], best[rows[block], None].astype(np.float32))
-        )
-        total += xp.maximum(matrix[picked, :n] - floor, 0).sum(axis=0, dtype=np.float64)
-    gains = backend.to_host(total)
-    gains[rows] -= best[rows]
-    return gains

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.affinity.matrix import MEMORY_SHARE, nearest_exemplars
+from gpuclust.affinity.matrix import nearest_exemplars
+from gpuclust.devices import MEMORY_SHARE
 from gpuclust.points import even_sample
 from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress
 
@@ -51,7 +52,7 @@ def propagate(
     # A preference of 0 has no size, so the cost of joining a near point stands in.
     nearest = backend.to_host(even_sample(similarities, _PROBES).max(axis=1))
     sizes = np.maximum(np.abs(preferences), np.median(np.abs(nearest)))
-    preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32)
+    preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32, order="C")
     batch = max(int(MEMORY_SHARE * backend.free_memory() / (2 * similarities.nbytes)), 1)
     return [
         run
@@ -69,9 +70,8 @@ def _run_batch(
     schedule: Schedule,
     progress: Progress,
 ) -> list[Run]:
-    count, (n, width) = len(preferences), similarities.shape
-    shapes = [(n, width), (n, width), (n,), (n,), (width,)]
-    messages = Messages(*(backend.xp.zeros((count, *shape), np.float32) for shape in shapes))
+    count = len(preferences)
+    messages = Messages.zeros(backend.xp, count, len(similarities))
     on_device = backend.to_device(preferences)
     watches = [_Watch(schedule) for _ in range(count)]
     active = np.arange(count)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.affinity.matrix import LEAST_SIMILARITY
-from gpuclust.affinity.preferences import add_greedily, published_range
+from gpuclust.affinity.preferences import Gains, add_greedily, published_range
 from gpuclust.affinity.propagation import Run, Schedule, propagate
 from gpuclust.swarm import loop
 from gpuclust.swarm.tlbo import teach_and_learn
-from gpuclust_backends.protocol import Array, Backend, HostArray, Progress
+from gpuclust_backends.protocol import HostArray, Progress
 
 _PAPER_STOPPING = loop.Stopping(max_iter=10, patience=2)
 _NARROWING_ROUNDS = 8
@@ -41,17 +41,16 @@ class Search:
 
     def __init__(
         self,
-        backend: Backend,
-        matrix: Array,
+        gains: Gains,
         score: Callable[[HostArray], float],
         schedule: Schedule,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
         self.trials: list[Trial] = []
-        self._backend, self._matrix, self._score = backend, matrix, score
+        self._gains, self._matrix, self._score = gains, gains.matrix, score
         self._schedule, self._rng, self._progress = schedule, rng, progress
-        self._jitter = rng.random(len(matrix))
+        self._jitter = rng.random(len(self._matrix))
         self._scores: dict[bytes, float] = {}
 
     def run(self, preferences: HostArray) -> list[Trial]:
@@ -59,7 +58,7 @@ class Search:
         table = np.broadcast_to(preferences, (len(preferences), len(self._matrix)))
         table = table.clip(LEAST_SIMILARITY, -LEAST_SIMILARITY)
         runs = propagate(
-            self._backend, self._matrix, table, self._jitter, self._schedule, self._progress
+            self._gains.backend, self._matrix, table, self._jitter, self._schedule, self._progress
         )
         trials = [
             Trial(
@@ -98,7 +97,7 @@ class Search:
             known.update(zip(new, self.run(np.array(new)[:, None]), strict=True))
             return _costs([known[preference] for preference in preferences.tolist()])
 
-        bounds = published_range(self._backend, self._matrix)
+        bounds = published_range(self._gains)
         loop.search(teach_and_learn(costs_at, bounds, class_size, True, self._rng), _PAPER_STOPPING)
         return self._best()
 
@@ -127,7 +126,7 @@ class Search:
         return max(within, key=lambda trial: (trial.n_clusters, trial.score), default=None)
 
     def _greedy_gains(self, count: int) -> HostArray:
-        gains = add_greedily(self._backend, self._matrix, np.empty(0, int), max(count, 2))[1]
+        gains = add_greedily(self._gains, np.empty(0, int), max(count, 2))[1]
         return np.asarray(gains.clip(_LEAST_GAIN))
 
     def _costs_at_logs(self, logs: HostArray) -> HostArray:

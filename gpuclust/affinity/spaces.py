@@ -5,6 +5,7 @@ Costs are minus similarities, in a unit near their typical size. Weights have a 
 
 import math
 from functools import cached_property
+from types import ModuleType
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,9 +13,12 @@ from scipy.sparse import csc_array
 
 from gpuclust.affinity.criteria import Partition
 from gpuclust.affinity.matrix import LEAST_SIMILARITY, build_matrix, row_blocks
+from gpuclust.affinity.preferences import Gains
+from gpuclust.affinity.reductions import Builtin
 from gpuclust.centroids.summary import summarize
 from gpuclust.labels import brightest, without_gaps
-from gpuclust.points import Frame, even_sample
+from gpuclust.points import Frame, even_sample, rows_on_host
+from gpuclust_backends import HOST
 from gpuclust_backends.protocol import Array, Backend, HostArray
 
 _SCORED_POINTS, _SCORED_SIMILARITIES = 4000, 2000
@@ -24,7 +28,7 @@ _PROBES = 64
 class Landmarks(NamedTuple):
     """What the messages pass between: all points, or the cells of a summary."""
 
-    matrix: Array
+    gains: Gains  # with the matrix of similarities
     places: HostArray  # in the form that `Space.assign` takes
 
 
@@ -74,58 +78,59 @@ class Points:
 
     ceiling = 0.0
 
-    def __init__(
-        self, backend: Backend, rows: HostArray, weights: HostArray, n_rows: float
-    ) -> None:
+    def __init__(self, engine: Builtin, rows: Array, weights: HostArray, n_rows: float) -> None:
         self.frame = Frame.around(rows)
         self.exponent = 2 * self.frame.exponent
-        self.weights, self._backend, self._points = weights, backend, self.frame.place(rows)
-        self._on_device = backend.to_device(self._points)
+        self._engine, self._backend = engine, engine.backend
+        self.weights, self._points = weights, self.frame.place(rows)
+        self._weights_on_device = self._backend.to_device(weights)
         self.sample, self._sample_weights = _sample(weights, _SCORED_POINTS, n_rows)
-        self._scored = self.places(self.sample)
+        self._scored_on_device = self._backend.take(self._points, self.sample).astype(float)
+        self._scored = self._backend.to_host(self._scored_on_device)
         centre = np.average(self._scored, axis=0, weights=self._sample_weights)
-        self._to_centre = self._squares(centre[None])[:, 0]
+        self._to_centre = _squares(np, self._scored - centre)
 
     def landmarks(self, count: int) -> Landmarks:
         backend, weights = self._backend, self.weights
         if count < len(weights):
-            places, weights = summarize(backend, self._on_device, backend.to_device(weights), count)
+            places, weights = summarize(backend, self._points, self._weights_on_device, count)
         else:
-            places = self._points.astype(float)
+            places = backend.to_host(self._points).astype(float)
         held = backend.to_device(places)
         advice = 'Lower n_landmarks, or set it to "auto" with a single preference.'
         matrix = build_matrix(
             backend, lambda rows: backend.distances(held[rows], held) ** 2, weights, advice
         )
-        return Landmarks(matrix, places)
+        return Landmarks(self._engine.gains(matrix, held, weights), places)
 
     def places(self, points: HostArray) -> HostArray:
-        return self._points[points].astype(float)
+        return rows_on_host(self._points, points).astype(float)
 
     def assign(self, places: HostArray) -> tuple[HostArray, HostArray]:
-        labels, costs = self._backend.assign(self._on_device, self._backend.to_device(places))
+        labels, costs = self._engine.nearest(self._points, self._backend.to_device(places))
         return self._backend.to_host(labels), self._backend.to_host(costs)
 
     def partition(self, places: HostArray) -> Partition:
-        found = self._backend.assign(*map(self._backend.to_device, (self._scored, places)))
-        labels, costs = map(self._backend.to_host, found)
+        backend, scored = self._backend, self._scored_on_device
+        labels, costs = map(
+            backend.to_host, self._engine.nearest(scored, backend.to_device(places))
+        )
         labels = without_gaps(labels)
         means = _averager(labels, self._sample_weights) @ self._scored
-        return Partition(labels, self._sample_weights, costs, self._squares(means), self._to_centre)
+        to_other = self._engine.nearest_other(scored, *map(backend.to_device, (means, labels)))
+        to_means = _squares(np, self._scored - means[labels]), backend.to_host(to_other)
+        return Partition(labels, self._sample_weights, costs, *to_means, self._to_centre)
 
     def serving_costs(self, labels: HostArray) -> HostArray:
-        means = _averager(labels, self.weights) @ self._points
-        costs = np.bincount(labels, self.weights)[labels]
-        for rows in row_blocks(*self._points.shape):
-            offsets = self._points[rows] - means.take(labels[rows], axis=0)
-            costs[rows] *= np.einsum("ij,ij->i", offsets, offsets)
-        return costs
-
-    def _squares(self, places: HostArray) -> HostArray:
-        backend = self._backend
-        return backend.to_host(
-            backend.distances(*map(backend.to_device, (self._scored, places))) ** 2
-        )
+        backend, xp, weights = self._backend, self._backend.xp, self._weights_on_device
+        labels = backend.to_device(labels)
+        order, edges = backend.sort_into_cells(weights, labels)
+        spans = xp.ascontiguousarray(xp.column_stack((edges[:-1], edges[1:])))
+        means, masses, _ = backend.cell_moments(self._points, weights, order, spans)
+        costs = masses[labels]
+        for rows in row_blocks(backend, *self._points.shape):
+            costs[rows] *= _squares(xp, self._points[rows] - means.take(labels[rows], axis=0))
+        return backend.to_host(costs)
 
 
 class Similarities:
@@ -153,7 +158,8 @@ class Similarities:
             return self._backend.to_device(self._costs(self._all[rows], self._all))
 
         advice = "Pass features instead of similarities, so that landmarks can stand in for rows."
-        return Landmarks(build_matrix(self._backend, costs, self.weights, advice), self._all)
+        matrix = build_matrix(self._backend, costs, self.weights, advice)
+        return Landmarks(Gains(self._backend, matrix), self._all)
 
     def places(self, points: HostArray) -> HostArray:
         return points
@@ -167,13 +173,13 @@ class Similarities:
     def partition(self, places: HostArray) -> Partition:
         labels, costs = (column[self.sample] for column in self.assign(places))
         labels = without_gaps(labels)
-        return Partition(
-            labels, self._sample_weights, costs, self._to_means(labels), self._to_centre
-        )
+        table, is_own = self._to_means(labels), labels[:, None] == np.arange(labels.max() + 1)
+        to_means = table[is_own], np.where(is_own, np.inf, table).min(axis=1)
+        return Partition(labels, self._sample_weights, costs, *to_means, self._to_centre)
 
     def serving_costs(self, labels: HostArray) -> HostArray:
         totals = np.zeros(len(labels))
-        for rows in row_blocks(len(labels), len(labels)):
+        for rows in row_blocks(HOST, len(labels), len(labels)):
             is_mate = labels[rows, None] == labels
             totals += self.weights[rows] @ (self._costs(self._all[rows], self._all) * is_mate)
         return totals
@@ -199,6 +205,10 @@ class Similarities:
         averager = _averager(labels, self._sample_weights)
         to_members = (averager @ self._scored).T
         return np.asarray(np.maximum(to_members - (averager @ to_members).diagonal() / 2, 0))
+
+
+def _squares(xp: ModuleType, offsets: Array) -> Array:
+    return xp.einsum("ij,ij->i", offsets, offsets)
 
 
 def _averager(labels: HostArray, weights: HostArray) -> csc_array:

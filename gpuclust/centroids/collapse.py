@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuclust.centroids.fit import Settings, cells_of, fit_centres, is_small
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.fit import Settings, fit_centres, is_small
+from gpuclust.centroids.objective import Cost
 from gpuclust_backends.protocol import HostArray
 
 #: Centres nearer than this many cluster radii count as one.
@@ -19,7 +19,7 @@ _LADDER = (2.0, 1.7, 1.5, 1.35, 1.25, 1.18, 1.12, 1.08, 1.05, 1.03, 1.02, 1.01, 
 _TRIAL_STEPS, _TRIAL_TOL, _TRIAL_CELLS = 100, 1e-7, 8
 
 
-def count_distinct(objective: Objective, centres: HostArray) -> int:
+def count_distinct(objective: Cost, centres: HostArray) -> int:
     """How many of the (k, d) centres lie apart from all before them."""
     backend = objective.backend
     masses, _, errors, _ = objective.tally(centres[None])
@@ -29,7 +29,7 @@ def count_distinct(objective: Objective, centres: HostArray) -> int:
     return int((is_near.argmax(axis=1) == np.arange(len(centres))).sum())
 
 
-def lower_ms(data: Objective, settings: Settings) -> Iterator[tuple[float, HostArray]]:
+def lower_ms(data: Cost, settings: Settings) -> Iterator[tuple[float, HostArray]]:
     """Yield falling values of m below `data.m` that should hold, each with centres to start from.
 
     An m holds if the k-means centres stay apart under it. The first to do so is left out, as a
@@ -37,8 +37,8 @@ def lower_ms(data: Objective, settings: Settings) -> Iterator[tuple[float, HostA
     """
     hard = data.with_m(1)
     start = fit_centres(hard, settings._replace(is_paper=False, population_size=4)).best.solution
-    if not is_small(len(data.points), settings.k):
-        hard = cells_of(hard, start, _TRIAL_CELLS)
+    if not is_small(data.shape[0], settings.k):
+        hard = hard.over_cells(start, _TRIAL_CELLS)
     *trials, last = [m for m in _LADDER if m < data.m] or [(1 + data.m) / 2]
     has_held = False
     for m in trials:

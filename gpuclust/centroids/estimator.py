@@ -10,14 +10,22 @@ from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
     TransformerMixin,
 )
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.centroids.fit import Settings
-from gpuclust.centroids.objective import Objective
-from gpuclust.centroids.placing import choose_points, frame_for, is_resolved, map_chunks, place
+from gpuclust.centroids.objective import Cost, Objective
+from gpuclust.centroids.placing import (
+    Chosen,
+    choose_points,
+    cost_of,
+    frame_for,
+    is_resolved,
+    map_chunks,
+    working_bytes,
+)
+from gpuclust.devices import LabelsLikeInput, backend_for_fit, backend_for_new_rows, has_room, like
 from gpuclust.labels import inverse
 from gpuclust.points import METRICS, for_metric
 from gpuclust.progress import progress_bar
@@ -30,19 +38,21 @@ from gpuclust.validation import (
     check_rows,
     check_weights,
 )
-from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends import BACKEND_NAMES, home_of, moved
 from gpuclust_backends.cpu.threads import gather
-from gpuclust_backends.protocol import Array, HostArray
+from gpuclust_backends.protocol import Array, Backend, HostArray
 
 _POPULATIONS = {"default": 4, "paper": 20}
 #: Fuzzy weights u^m can fall to k^(1-m). Beyond e to minus this, they need float64.
 _FLOAT32_DECAY = 40
+#: With n d k this large a fit takes the CPU a few seconds, which repays starting a GPU.
+_LARGE = 5e9
 
 
 class CentroidEstimator(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
-    ClusterMixin,  # type: ignore[misc]
+    LabelsLikeInput,
     BaseEstimator,  # type: ignore[misc]
     ABC,
 ):
@@ -76,7 +86,7 @@ class CentroidEstimator(
         """The checked fuzziness to try first."""
 
     @abstractmethod
-    def _search(self, data: Objective, settings: Settings) -> tuple[Outcome[HostArray], float]:
+    def _search(self, data: Cost, settings: Settings) -> tuple[Outcome[HostArray], float]:
         """Find centres, and return them with the m that they are for."""
 
     @abstractmethod
@@ -89,8 +99,11 @@ class CentroidEstimator(
         A weight of w counts as w copies of the row. A row of weight 0 has no say.
         """
         settings, m = self._settings(), self._first_m()
-        backend = get_backend(self.backend)
-        rows = for_metric(check_rows(self, X, reset=True), self.metric)
+        rows = check_rows(self, X, reset=True)
+        backend = backend_for_fit(self.backend, rows, rows.size * settings.k >= _LARGE)
+        if has_room(backend, 2 * rows.nbytes + working_bytes(rows.shape, np.float32)):
+            rows = moved(rows, backend)
+        rows = for_metric(rows, self.metric)
         weights = check_weights(sample_weight, len(rows))
         which, point_weights = choose_points(rows, weights, settings.k)
         self._frame = frame_for(rows, weights, which, self.metric, m)
@@ -104,12 +117,15 @@ class CentroidEstimator(
         is_spherical = self.metric == "cosine"
         needs_float64 = (m - 1) * math.log(settings.k) > _FLOAT32_DECAY
         for dtype in [np.float64] if needs_float64 else [np.float32, np.float64]:
-            points = backend.to_device(place(self._frame, rows, dtype, which))
-            data = Objective(backend, points, backend.to_device(point_weights), m, is_spherical)
+            chosen = Chosen(which, point_weights)
+            data = cost_of(
+                backend, self._frame, rows, chosen, dtype, m=m, is_spherical=is_spherical
+            )
             (best, history), self._m = self._search(data, settings)
-            del data, points
+            del data
             self._centres = best.solution
             labels, squares = self._assign(rows, weights)
+            labels = home_of(labels).to_host(labels)
             sizes = np.bincount(labels, weights, settings.k)
             if is_resolved(self._centres, sizes, squares):
                 break
@@ -125,32 +141,35 @@ class CentroidEstimator(
         self._finish(float(self.history_[-1]))
         return self
 
-    def predict(self, X: ArrayLike) -> HostArray:
+    def predict(self, X: ArrayLike) -> Array:
         """Give each row the cluster of the nearest centre."""
         labels = self._assign(self._check_new_rows(X))[0]
-        return gather(inverse(self._order), labels)
+        return like(X, moved(inverse(self._order), home_of(labels))[labels])
 
-    def transform(self, X: ArrayLike) -> HostArray:
+    def transform(self, X: ArrayLike) -> Array:
         """Return (n_samples, n_clusters_) distances to the centres, in the fitted metric."""
-        table = self._tabulate(X, lambda *pair: get_backend(self.backend_).distances(*pair))
+        table = self._tabulate(X, lambda backend: backend.distances)
         if self._metric == "cosine":
-            return np.divide(np.square(table, out=table), 2, out=table)
-        return np.ldexp(table, self._frame.exponent, out=table)
+            table *= table
+        exponent = -1 if self._metric == "cosine" else self._frame.exponent
+        return like(X, home_of(table).xp.ldexp(table, exponent, out=table))
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return minus the objective of the fitted centres on X, so that higher is better."""
-        rows, backend = self._check_new_rows(X), get_backend(self.backend_)
-        weights = check_weights(sample_weight, len(rows))
+        rows = self._check_new_rows(X)
+        backend, weights = backend_for_new_rows(self, rows), check_weights(sample_weight, len(rows))
         heaviest = weights.max()
 
-        def cost(where: slice, points: HostArray) -> float:
-            points, chunk_weights = map(backend.to_device, (points, weights[where] / heaviest))
-            data = Objective(backend, points, chunk_weights, self._m)
+        def cost(where: slice, points: Array) -> float:
+            data = Objective(
+                backend, points, backend.to_device(weights[where] / heaviest), m=self._m
+            )
             return float(data.costs(self._centres[None])[0])
 
-        return -float(self._in_units(sum(map_chunks(self._frame, rows, 1, cost)), 2, heaviest))
+        total = sum(map_chunks(backend, self._frame, rows, 1, cost))
+        return -float(self._in_units(total, 2, heaviest))
 
     def _settings(self) -> Settings:
         check_count("n_clusters", self.n_clusters, 1)
@@ -171,7 +190,7 @@ class CentroidEstimator(
             verbose=bool(self.verbose),
         )
 
-    def _check_new_rows(self, X: ArrayLike) -> HostArray:
+    def _check_new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "labels_")
         return for_metric(check_rows(self, X, reset=False), self._metric)
 
@@ -182,27 +201,35 @@ class CentroidEstimator(
             scaled = np.multiply(values, fraction)
             return np.asarray(np.ldexp(scaled, power * self._frame.exponent + exponent))
 
-    def _assign(self, rows: HostArray, weights: HostArray | None = None) -> tuple[HostArray, float]:
-        """The nearest of `_centres` and, given weights, the sum of squares in the frame."""
-        backend, labels = get_backend(self.backend_), np.empty(len(rows), np.int32)
+    def _assign(self, rows: Array, weights: HostArray | None = None) -> tuple[Array, float]:
+        """The nearest of `_centres`, beside the rows, and any weighted sum of squares."""
+        backend, home = backend_for_new_rows(self, rows), home_of(rows)
+        labels, centres = home.xp.empty(len(rows), np.int32), backend.to_device(self._centres)
 
-        def work(where: slice, points: HostArray) -> float:
-            found = backend.assign(*map(backend.to_device, (points, self._centres)))
-            labels[where], squares = map(backend.to_host, found)
-            return 0.0 if weights is None else float(np.einsum("i,i", squares, weights[where]))
+        def work(where: slice, points: Array) -> float:
+            nearest, squares = backend.assign(points, centres)
+            labels[where] = moved(nearest, home)
+            if weights is None:
+                return 0.0
+            # A row of no weight may lie infinitely far out.
+            share = backend.to_device(weights[where])
+            return float((backend.xp.where(share > 0, squares, 0) * share).sum())
 
         with progress_bar("Assigning", len(rows), "rows", self.verbose) as progress:
-            return labels, sum(map_chunks(self._frame, rows, 1, work, progress))
+            return labels, sum(map_chunks(backend, self._frame, rows, 1, work, progress))
 
-    def _tabulate(self, X: ArrayLike, primitive: Callable[[Array, Array], Array]) -> HostArray:
-        """Gather `primitive(points, centres)` into one (n_samples, n_clusters_) table."""
-        rows, backend = self._check_new_rows(X), get_backend(self.backend_)
+    def _tabulate(
+        self, X: ArrayLike, primitive_of: Callable[[Backend], Callable[[Array, Array], Array]]
+    ) -> Array:
+        """Gather a primitive of (points, centres) into one table, on the device that X is on."""
+        rows = self._check_new_rows(X)
+        backend, home = backend_for_new_rows(self, rows), home_of(rows)
         centres = backend.to_device(self._centres[self._order])
-        table = np.empty((len(rows), len(centres)))
+        table = home.xp.empty((len(rows), len(centres)))
 
-        def work(where: slice, points: HostArray) -> None:
-            table[where] = backend.to_host(primitive(backend.to_device(points), centres))
+        def work(where: slice, points: Array) -> None:
+            table[where] = moved(primitive_of(backend)(points, centres), home)
 
         with progress_bar("Measuring", len(rows), "rows", self.verbose) as progress:
-            map_chunks(self._frame, rows, len(centres), work, progress)
+            map_chunks(backend, self._frame, rows, len(centres), work, progress)
         return table

@@ -1,13 +1,12 @@
 """The stages of a fit, which k-means and fuzzy c-means share."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.centroids.hartigan import settle
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.objective import LEAST_CELLS, Cost, Objective
 from gpuclust.centroids.summary import split_cells
 from gpuclust.progress import progress_bar
 from gpuclust.swarm.firefly import firefly, published_firefly
@@ -17,11 +16,8 @@ from gpuclust_backends.protocol import HostArray
 
 #: Cells per centre are this over d, within limits. In many dimensions more would hide no less.
 _CELL_VALUES, _FEWEST_CELLS, _MOST_CELLS = 64, 4, 16
-_LEAST_CELLS = 256
 #: With more points per cell, searching is cheap beside a pass, so it gets finer and more patient.
 _POINTS_PER_CELL, _MOST_EFFORT = 150, 4
-#: Beyond a few dimensions, a point this many deviations out is a stray.
-_FEW_DIMENSIONS, _STRAY = 8, 4
 #: Points per centre in the sample that seeds.
 _SAMPLE = 48
 #: Cells that hide more than this times the cost that they show may hide structure too.
@@ -54,55 +50,40 @@ class Settings(NamedTuple):
 
 def is_small(n_points: int, k: int) -> bool:
     """Whether the points are so few that a summary would save little."""
-    return n_points <= max(_SAMPLE * k, 8 * _LEAST_CELLS)
-
-
-def cells_of(data: Objective, centres: HostArray, per_centre: int) -> Objective:
-    """Summarise the points by cells within the clusters, so that the centres lose nothing.
-
-    A cluster's strays get a cell of their own. They may be a small cluster that has no centre
-    yet, and in many dimensions no cut through the noise would set them apart.
-    """
-    (k, d), xp = centres.shape, data.backend.xp
-    groups, squares = data.assign(centres)
-    if d > _FEW_DIMENSIONS:
-        variances = xp.bincount(groups, squares, k) / xp.maximum(xp.bincount(groups, None, k), 1)
-        # A squared distance in Gaussian noise deviates by sqrt(2 / d) of its mean.
-        groups += groups + (squares > (variances * (1 + _STRAY * math.sqrt(2 / d)))[groups])
-    del squares
-    count = max(per_centre * k, _LEAST_CELLS)
-    return data.over_cells(split_cells(data.backend, data.points, data.weights, count, groups))
+    return n_points <= max(_SAMPLE * k, 8 * LEAST_CELLS)
 
 
 def fit_centres(
-    data: Objective, settings: Settings, start: HostArray | None = None
+    data: Cost, settings: Settings, start: HostArray | None = None
 ) -> Outcome[HostArray]:
     """Seed, search and polish. The history holds upper bounds on the cost over all points."""
     if settings.is_paper:
         return _fit_as_published(data, settings)
     centres = _seed(data, settings) if start is None else start
-    whole = is_small(len(data.points), settings.k)
-    found, history = (_search if whole else _search_cells)(data, centres, settings)
+    if is_small(data.shape[0], settings.k):
+        data = data.whole()
+        found, history = _search(data, centres, settings)
+    else:
+        found, history = _search_cells(data, centres, settings)
     with progress_bar("Polishing", None, "steps", settings.verbose) as progress:
         # Cheap steps are worth taking for smaller gains.
-        expense = min(data.points.size * settings.k / _COSTLY_PASS, 1)
+        expense = min(math.prod(data.shape) * settings.k / _COSTLY_PASS, 1)
         tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * expense)
         best = data.converge(found.solution, tol, progress=progress)
     if _allows_moves(data, settings.k, _FINAL_MOVES):
-        best = settle(data, best.solution, _POLISH**2 * settings.tol)
+        best = settle(data.whole(), best.solution, _POLISH**2 * settings.tol)
     return Outcome(best, np.minimum.accumulate([*history, best.cost]).tolist())
 
 
-def _seed(data: Objective, settings: Settings) -> HostArray:
+def _seed(data: Cost, settings: Settings) -> HostArray:
     """Start from the means of k cells of a sample. In many dimensions, points are poor seeds."""
-    backend, k, sample = data.backend, settings.k, data.with_m(1)
-    if not is_small(len(data.points), k):
-        counted = data.weights.nonzero()[0]
-        size = min(_SAMPLE * max(k, _SAMPLE // 3), len(data.points) // 4)
-        places = settings.rng.integers(len(counted), size=size)
-        rows = counted[backend.to_device(np.sort(places))]
-        sample = replace(sample, points=data.points[rows], weights=data.weights[rows])
-    means = split_cells(backend, sample.points, sample.weights, k).means
+    k, n = settings.k, data.shape[0]
+    if is_small(n, k):
+        sample = data.with_m(1).whole()
+    else:
+        size = min(_SAMPLE * max(k, _SAMPLE // 3), n // 4)
+        sample = data.with_m(1).pick(np.sort(settings.rng.integers(data.n_counted, size=size)))
+    means = split_cells(data.backend, sample.points, sample.weights, k).means
     start = np.resize(means, (1, k, means.shape[1]))
     return np.asarray(sample.descend(start, _STEPS_PER_ROUND).centres[0])
 
@@ -128,14 +109,14 @@ def _search(
     return search(generations, stopping, settings.verbose)
 
 
-def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Outcome[HostArray]:
+def _search_cells(data: Cost, centres: HostArray, settings: Settings) -> Outcome[HostArray]:
     """Search on cells. While they hide much of the cost, cut them anew along the clusters found."""
     history, gain = [], settings.tol / settings.k
     per_centre = min(max(_CELL_VALUES // centres.shape[1], _FEWEST_CELLS), _MOST_CELLS)
-    effort = len(data.points) // (_POINTS_PER_CELL * max(per_centre * settings.k, 4 * _LEAST_CELLS))
+    effort = data.shape[0] // (_POINTS_PER_CELL * max(per_centre * settings.k, 4 * LEAST_CELLS))
     effort = min(max(effort, 1), _MOST_EFFORT)
     for _ in range(_MOST_ROUNDS):
-        cells = cells_of(data, centres, per_centre * effort)
+        cells = data.over_cells(centres, per_centre * effort)
         best, costs = _search(cells, centres, settings, effort)
         history += [cost + cells.hidden_cost for cost in costs]
         hard = cells.with_m(1)
@@ -146,17 +127,12 @@ def _search_cells(data: Objective, centres: HostArray, settings: Settings) -> Ou
     return Outcome(best, history)
 
 
-def _allows_moves(objective: Objective, k: int, most_work: int) -> bool:
-    return (
-        objective.m == 1 and not objective.is_spherical and objective.points.size * k <= most_work
-    )
+def _allows_moves(data: Cost, k: int, most_work: int) -> bool:
+    return data.m == 1 and not data.is_spherical and math.prod(data.shape) * k <= most_work
 
 
-def _fit_as_published(data: Objective, settings: Settings) -> Outcome[HostArray]:
-    points, rng = data.points, settings.rng
-    low, high = (
-        data.backend.to_host(bound).astype(float) for bound in (points.min(0), points.max(0))
-    )
+def _fit_as_published(data: Cost, settings: Settings) -> Outcome[HostArray]:
+    (low, high), rng = data.bounds(), settings.rng
     flies = data.project(rng.uniform(low, high, (settings.population_size, settings.k, len(low))))
     if data.m == 1:
         generations = published_fruit_fly(data, flies, high - low, rng)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -11,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuclust.centroids.collapse import count_distinct, lower_ms
 from gpuclust.centroids.estimator import CentroidEstimator
 from gpuclust.centroids.fit import Settings, fit_centres
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.objective import Cost
+from gpuclust.devices import like
 from gpuclust.swarm.loop import Candidate, Outcome
-from gpuclust_backends import get_backend
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import Array, HostArray
 
 
 class FireflyFuzzyCMeans(CentroidEstimator):
@@ -89,14 +90,9 @@ class FireflyFuzzyCMeans(CentroidEstimator):
         )
         self.m = m
 
-    def predict_proba(self, X: ArrayLike) -> HostArray:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Return (n_samples, n_clusters_) memberships. Each row sums to 1."""
-        return self._tabulate(
-            X,
-            lambda points, centres: get_backend(self.backend_).memberships(
-                points, centres, self.m_
-            ),
-        )
+        return like(X, self._tabulate(X, lambda backend: partial(backend.memberships, m=self.m_)))
 
     def _first_m(self) -> float:
         if isinstance(self.m, str) and self.m == "auto":
@@ -105,7 +101,7 @@ class FireflyFuzzyCMeans(CentroidEstimator):
             raise ValueError(f"m must be a finite number above 1 or 'auto', not {self.m!r}.")
         return float(self.m)
 
-    def _search(self, data: Objective, settings: Settings) -> tuple[Outcome[HostArray], float]:
+    def _search(self, data: Cost, settings: Settings) -> tuple[Outcome[HostArray], float]:
         outcome, k = fit_centres(data, settings), settings.k
         distinct = count_distinct(data, outcome.best.solution)
         advice = "Ask for fewer clusters."

@@ -22,10 +22,9 @@ def settle(objective: Objective, centres: HostArray, tol: float = 0.0) -> Candid
 
     It ends after a sweep over the points that gains no more than `tol` times the cost.
     """
-    to_host = objective.backend.to_host
-    points, weights = (read_only(to_host(a)) for a in (objective.points, objective.weights))
+    points, weights = map(read_only, objective.on_host)
     columns = np.array(centres.T, order="C")
-    labels, squares = map(to_host, objective.assign(centres))
+    labels, squares = map(objective.backend.to_host, objective.assign(centres))
     enough = tol * float(weights @ squares)
     cost = _sweep(points, weights, labels, columns, enough, *np.zeros((2, len(centres))))
     return Candidate(cost, np.array(columns.T, order="C"))

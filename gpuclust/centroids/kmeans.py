@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust.centroids.estimator import CentroidEstimator
 from gpuclust.centroids.fit import Settings, fit_centres
-from gpuclust.centroids.objective import Objective
+from gpuclust.centroids.objective import Cost
 from gpuclust.swarm.loop import Outcome
 from gpuclust_backends.protocol import HostArray
 
@@ -54,7 +54,7 @@ class FruitFlyKMeans(CentroidEstimator):
     def _first_m(self) -> float:
         return 1.0
 
-    def _search(self, data: Objective, settings: Settings) -> tuple[Outcome[HostArray], float]:
+    def _search(self, data: Cost, settings: Settings) -> tuple[Outcome[HostArray], float]:
         return fit_centres(data, settings), data.m
 
     def _finish(self, cost: float) -> None:

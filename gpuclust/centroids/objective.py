@@ -1,12 +1,15 @@
 """The cost of a set of centres, and local descent on it. K-means is the case m = 1."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from gpuclust.centroids.summary import split_cells
 from gpuclust.swarm.loop import Candidate
 from gpuclust_backends.protocol import (
     Array,
@@ -18,7 +21,10 @@ from gpuclust_backends.protocol import (
     no_progress,
 )
 
+LEAST_CELLS = 256
 _MOST_STEPS = 1000
+#: Beyond a few dimensions, a point this many deviations out is a stray.
+_FEW_DIMENSIONS, _STRAY = 8, 4
 
 #: Takes (k, d) centres down to a local optimum.
 Refine: TypeAlias = Callable[[HostArray], Candidate[HostArray]]
@@ -33,54 +39,68 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Objective:
-    """Weighted points on a device. Centres and results are float64, on the host."""
+class Cost(ABC):
+    """Weighted points, wherever they are kept. Centres and results are float64, on the host."""
 
     backend: Backend
-    points: Array  # (n, d)
-    weights: Array  # (n,)
+    _: KW_ONLY
     m: float = 1.0
     is_spherical: bool = False  # centres have length 1
-    spreads: Array | None = None  # (n,) for cells, the mean squared distance from their mean
 
-    def over_cells(self, cells: CellMoments) -> Self:
-        """The objective with cells for points."""
-        columns = cells.means.astype(self.points.dtype), cells.masses, cells.errors / cells.masses
-        points, weights, spreads = map(self.backend.to_device, columns)
-        return replace(self, points=points, weights=weights, spreads=spreads)
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The numbers of points and features."""
+
+    @property
+    @abstractmethod
+    def dtype(self) -> np.dtype[Any]:
+        """The points' precision."""
+
+    @property
+    @abstractmethod
+    def n_counted(self) -> int:
+        """How many points have a weight above 0."""
+
+    @abstractmethod
+    def tally(self, centres: HostArray) -> Tally:
+        """Evaluate (P, k, d) centres in one pass."""
+
+    @abstractmethod
+    def cells(self, centres: HostArray, count: int) -> CellMoments:
+        """Summarise the points by cells within the clusters, so that the centres lose nothing."""
+
+    @abstractmethod
+    def pick(self, places: HostArray) -> "Objective":
+        """Some of the points that have weight, by their ascending places among those."""
+
+    @abstractmethod
+    def bounds(self) -> tuple[HostArray, HostArray]:
+        """The least and the greatest value of each feature, among the points that have weight."""
+
+    @abstractmethod
+    def whole(self) -> "Objective":
+        """All the points at once, which is only for few of them."""
+
+    def over(self, points: Array, weights: Array, spreads: Array | None = None) -> "Objective":
+        """The same objective over other points, which are on the device."""
+        return Objective(
+            self.backend, points, weights, m=self.m, is_spherical=self.is_spherical, spreads=spreads
+        )
+
+    def over_cells(self, centres: HostArray, per_centre: int) -> "Objective":
+        """The same objective with `cells` for points."""
+        cells = self.cells(centres, max(per_centre * len(centres), LEAST_CELLS))
+        columns = cells.means.astype(self.dtype), cells.masses, cells.errors / cells.masses
+        return self.over(*map(self.backend.to_device, columns))
 
     def with_m(self, m: float) -> Self:
         """The objective of the same points for another fuzziness."""
         return replace(self, m=m)
 
-    @cached_property
-    def hidden_cost(self) -> float:
-        """What must be added to a cost over cells to bound the cost over their points."""
-        return 0.0 if self.spreads is None or self.m > 1 else float(self.weights @ self.spreads)
-
-    @cached_property
-    def _lifted_points(self) -> Array:
-        # One more coordinate, 0 for all centres, adds a cell's spread to its squared distances.
-        xp = self.backend.xp
-        return xp.column_stack((self.points, xp.sqrt(self.spreads).astype(self.points.dtype)))
-
-    def tally(self, centres: HostArray) -> Tally:
-        """Evaluate (P, k, d) centres in one pass."""
-        backend, points, d = self.backend, self.points, centres.shape[2]
-        if self.spreads is not None and self.m > 1:
-            points = self._lifted_points
-            centres = np.concatenate((centres, np.zeros((*centres.shape[:2], 1))), axis=2)
-        found = backend.tally(points, self.weights, backend.to_device(centres), self.m)
-        masses, sums, errors, utilities = map(backend.to_host, found)
-        return Tally(masses, sums[:, :, :d], errors, utilities)
-
     def costs(self, centres: HostArray) -> HostArray:
         """The (P,) costs of (P, k, d) centres."""
         return np.asarray(self.tally(centres).errors.sum(axis=1))
-
-    def assign(self, centres: HostArray) -> tuple[Array, Array]:
-        """Each point's nearest of (k, d) centres and its squared distance, on the device."""
-        return self.backend.assign(self.points, self.backend.to_device(centres))
 
     def project(self, centres: HostArray) -> HostArray:
         """The nearest allowed centres."""
@@ -94,7 +114,7 @@ class Objective:
     def step(self, centres: HostArray) -> Step:
         """Move (P, k, d) centres to the means of their points. One that has none stays."""
         # The tally sees rounded centres, and the bound is only sound if this does too.
-        centres = self.project(centres).astype(self.points.dtype).astype(np.float64)
+        centres = self.project(centres).astype(self.dtype).astype(np.float64)
         masses, sums, errors, _ = self.tally(centres)
         means = np.divide(sums, masses[..., None], out=centres.copy(), where=masses[..., None] > 0)
         gains = _inertia(masses, centres - means)
@@ -136,6 +156,83 @@ class Objective:
             else:
                 return Candidate(best.cost, step.centres[0])
         return best
+
+
+@dataclass(frozen=True)
+class Objective(Cost):
+    """A `Cost` whose points are all on the device."""
+
+    points: Array  # (n, d)
+    weights: Array  # (n,)
+    spreads: Array | None = None  # (n,) for cells, the mean squared distance from their mean
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.points), self.points.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self.points.dtype
+        return dtype
+
+    @property
+    def n_counted(self) -> int:
+        return int(self.backend.xp.count_nonzero(self.weights))
+
+    @cached_property
+    def on_host(self) -> tuple[HostArray, HostArray]:
+        """The points and weights, fetched once, for the steps that run on the CPU."""
+        return self.backend.to_host(self.points), self.backend.to_host(self.weights)
+
+    @cached_property
+    def hidden_cost(self) -> float:
+        """What must be added to a cost over cells to bound the cost over their points."""
+        return 0.0 if self.spreads is None or self.m > 1 else float(self.weights @ self.spreads)
+
+    @cached_property
+    def _lifted_points(self) -> Array:
+        # One more coordinate, 0 for all centres, adds a cell's spread to its squared distances.
+        xp = self.backend.xp
+        lifted = xp.column_stack((self.points, xp.sqrt(self.spreads).astype(self.dtype)))
+        return xp.ascontiguousarray(lifted)
+
+    def tally(self, centres: HostArray) -> Tally:
+        backend, points, d = self.backend, self.points, centres.shape[2]
+        if self.spreads is not None and self.m > 1:
+            points = self._lifted_points
+            centres = np.concatenate((centres, np.zeros((*centres.shape[:2], 1))), axis=2)
+        found = backend.tally(points, self.weights, backend.to_device(centres), self.m)
+        masses, sums, errors, utilities = map(backend.to_host, found)
+        return Tally(masses, sums[:, :, :d], errors, utilities)
+
+    def assign(self, centres: HostArray) -> tuple[Array, Array]:
+        """Each point's nearest of (k, d) centres and its squared distance, on the device."""
+        return self.backend.assign(self.points, self.backend.to_device(centres))
+
+    def cells(self, centres: HostArray, count: int) -> CellMoments:
+        (k, d), xp = centres.shape, self.backend.xp
+        groups, squares = self.assign(centres)
+        # A cluster's strays get a cell of their own. They may be a small cluster that has no
+        # centre yet, and in many dimensions no cut through the noise would set them apart.
+        if d > _FEW_DIMENSIONS:
+            sizes = xp.maximum(xp.bincount(groups, None, k), 1)
+            # A squared distance in Gaussian noise deviates by sqrt(2 / d) of its mean.
+            limits = xp.bincount(groups, squares, k) / sizes * (1 + _STRAY * math.sqrt(2 / d))
+            groups += groups + (squares > limits[groups])
+        del squares
+        return split_cells(self.backend, self.points, self.weights, count, groups)
+
+    def pick(self, places: HostArray) -> "Objective":
+        rows = self.backend.take(self.weights.nonzero()[0], places)
+        return self.over(self.points[rows], self.weights[rows])
+
+    def bounds(self) -> tuple[HostArray, HostArray]:
+        points = self.points if self.weights.all() else self.points[self.weights > 0]
+        low, high = map(self.backend.to_host, (points.min(axis=0), points.max(axis=0)))
+        return low.astype(float), high.astype(float)
+
+    def whole(self) -> "Objective":
+        return self
 
 
 def _inertia(masses: HostArray, shifts: HostArray) -> HostArray:

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuclust.centroids.chunked import Chunked, Result
 from gpuclust.centroids.fit import is_small
-from gpuclust.points import Frame, collapse, even_sample, find_distinct
+from gpuclust.centroids.objective import Cost, Objective
+from gpuclust.devices import has_room
+from gpuclust.points import Frame, collapse, even_sample, find_distinct, rows_on_host
 from gpuclust.validation import check_enough_points
-from gpuclust_backends.protocol import HostArray, Progress, no_progress
+from gpuclust_backends import home_of, moved
+from gpuclust_backends.protocol import Array, Backend, HostArray, Progress, no_progress
 
-_CHUNK_VALUES = 1 << 20
+#: What a point takes on a GPU beside its coordinates, in float64 values, at a summary's peak.
+_WORKING_VALUES = 16
 #: Spreads within this many powers of 2 from 1 are left alone, which often saves a copy.
 _ORDINARY = 20
 #: `Frame.place` clips at just above 2^49.
@@ -31,14 +37,14 @@ class Chosen(NamedTuple):
     weights: HostArray
 
 
-def choose_points(rows: HostArray, weights: HostArray, k: int) -> Chosen:
+def choose_points(rows: Array, weights: HostArray, k: int) -> Chosen:
     """Few rows, or rows that mostly repeat, become distinct points in an order of their own.
 
     Raises ValueError if fewer than k are distinct.
     """
     counted = np.flatnonzero(weights > 0)
     if not is_small(len(counted), k):
-        sample = rows[even_sample(counted, max(4 * k, 64))]
+        sample = rows_on_host(rows, even_sample(counted, max(4 * k, 64)))
         if len(find_distinct(sample).first_rows) >= k:
             return Chosen(None, weights)
     points = collapse(rows, weights)
@@ -47,7 +53,7 @@ def choose_points(rows: HostArray, weights: HostArray, k: int) -> Chosen:
 
 
 def frame_for(
-    rows: HostArray, weights: HostArray, which: HostArray | None, metric: str, m: float
+    rows: Array, weights: HostArray, which: HostArray | None, metric: str, m: float
 ) -> Frame:
     """A float64 frame that clips no row of any weight, since a centre may lie on any of them.
 
@@ -55,13 +61,15 @@ def frame_for(
     """
     if metric == "cosine":
         return Frame(np.zeros(rows.shape[1]), 0)
-    origin, exponent = Frame.around(rows if which is None else rows[even_sample(which)])
-    counted = True if weights.all() else weights[:, None] > 0
-    farthest = max(rows.max(where=counted, initial=0), -rows.min(where=counted, initial=0))
+    origin, exponent = Frame.around(
+        rows if which is None else rows_on_host(rows, even_sample(which))
+    )
+    farthest = _farthest(rows, weights)
     largest = math.frexp(farthest)[1]
     usual = max(exponent, math.frexp(np.abs(origin).max())[1] if origin.any() else exponent)
     if largest - usual > (_HARD_RANGE if m == 1 else _FUZZY_RANGE):
-        row, column = np.argwhere((np.abs(rows) == farthest) & counted)[0]
+        rows = home_of(rows).to_host(rows)
+        row, column = np.argwhere((np.abs(rows) == farthest) & (weights[:, None] > 0))[0]
         raise ValueError(
             f"X has {rows[row, column]:.3g} in row {row}, column {column}, too far from the other "
             "rows to measure both. If it marks a missing value, fill it in or drop the row."
@@ -70,29 +78,78 @@ def frame_for(
     return Frame(origin.astype(np.float64), max(exponent, largest - _HEADROOM))
 
 
-def place(
-    frame: Frame, rows: HostArray, dtype: DTypeLike, which: HostArray | None = None
-) -> HostArray:
+def _farthest(rows: Array, weights: HostArray) -> float:
+    """The largest magnitude in the rows that have weight."""
+    backend, farthest = home_of(rows), 0.0
+    for where in backend.batches(*rows.shape):
+        some = rows[where]
+        if not weights[where].all():
+            some = backend.take(some, np.flatnonzero(weights[where]))
+        if len(some):
+            farthest = max(farthest, float(some.max()), -float(some.min()))
+    return farthest
+
+
+def place(frame: Frame, rows: Array, dtype: DTypeLike, which: HostArray | None = None) -> Array:
     """`frame.place`, except that rows that would not change are not copied."""
     if which is None and rows.dtype == dtype and frame.exponent == 0 and not frame.origin.any():
         return rows
     return frame.place(rows, dtype, which)
 
 
+def working_bytes(shape: tuple[int, int], dtype: DTypeLike) -> int:
+    """What a fit holds on a GPU for points of this shape."""
+    return shape[0] * (shape[1] * np.dtype(dtype).itemsize + 8 * _WORKING_VALUES)
+
+
+def cost_of(
+    backend: Backend, frame: Frame, rows: Array, chosen: Chosen, dtype: DTypeLike, **kind: Any
+) -> Cost:
+    """The chosen points on the device or, if they would not fit, brought there for each pass."""
+    (which, weights), d = chosen, rows.shape[1]
+
+    def load(where: slice) -> Objective:
+        if which is None:
+            points = place(frame, moved(rows[where], backend), dtype)
+        else:
+            points = moved(place(frame, rows, dtype, which[where]), backend)
+        return Objective(backend, points, backend.to_device(weights[where]), **kind)
+
+    upload = 0 if home_of(rows) is backend else rows.nbytes
+    if has_room(backend, upload + working_bytes((len(weights), d), dtype)):
+        return load(slice(None))
+    batches = backend.batches(len(weights), 2 * d + _WORKING_VALUES)
+    batches = [where for where in batches if weights[where].any()]
+    counts = np.array([np.count_nonzero(weights[where]) for where in batches])
+    chunks = _Streamed(load, batches, counts)
+    return Chunked(backend, chunks=chunks, n_features=d, precision=dtype, **kind)
+
+
+@dataclass(frozen=True)
+class _Streamed:
+    """`Chunks` that are loaded one at a time."""
+
+    load: Callable[[slice], Objective]
+    batches: list[slice]
+    counts: HostArray
+
+    def map(self, work: Callable[[int, Objective], Result]) -> list[Result]:
+        return [work(number, self.load(where)) for number, where in enumerate(self.batches)]
+
+
 def map_chunks(
+    backend: Backend,
     frame: Frame,
-    rows: HostArray,
+    rows: Array,
     width: int,
-    work: Callable[[slice, HostArray], Any],
+    work: Callable[[slice, Array], Any],
     progress: Progress = no_progress,
 ) -> list[Any]:
-    """Call `work(where, float64 points)` on each chunk, which may make `width` values a row."""
-    size, results = 1 + _CHUNK_VALUES // (rows.shape[1] + width), []
-    for start in range(0, len(rows), size):
-        where = slice(start, start + size)
-        points = place(frame, rows[where], np.float64)
-        results.append(work(where, points))
-        progress(len(points))
+    """Call `work(where, float64 points)` on the device. A row may make `width` values."""
+    results = []
+    for where in backend.batches(len(rows), rows.shape[1] + width):
+        results.append(work(where, place(frame, moved(rows[where], backend), np.float64)))
+        progress(where.stop - where.start)
     return results
 
 

@@ -31,11 +31,10 @@ class Survey(NamedTuple):
 def survey(objective: Objective, centres: HostArray) -> Survey:
     """Measure (k, d) centres."""
     masses, _, errors, utilities = (column[0] for column in objective.tally(centres[None]))
-    labels, squares = objective.assign(centres)
-    on_host = map(
-        objective.backend.to_host, (objective.points, labels, squares * objective.weights)
-    )
-    return Survey(centres, errors, utilities, errors / (masses + _TINY), *on_host)
+    points, weights = objective.on_host
+    labels, squares = map(objective.backend.to_host, objective.assign(centres))
+    variances = errors / (masses + _TINY)
+    return Survey(centres, errors, utilities, variances, points, labels, squares * weights)
 
 
 def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostArray:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from gpuclust_backends.cpu.backend import NumpyBackend
+from gpuclust_backends import HOST
 from gpuclust_backends.protocol import Contacts, HostArray
 
 _BRIDGES_PER_GROVE = 8
@@ -22,7 +22,7 @@ def with_bridges(contacts: Contacts, centres: HostArray) -> Contacts:
         # Taking one grove per part makes each later round halve the parts at least.
         candidates = np.arange(count) if is_first_round else np.unique(parts, return_index=True)[1]
         is_first_round = False
-        index = NumpyBackend().neighbor_index(centres[candidates], "auto", np.random.default_rng(0))
+        index = HOST.neighbor_index(centres[candidates], "auto", np.random.default_rng(0))
         nearest = index.graph(min(_BRIDGES_PER_GROVE + 1, len(candidates))).indices
         ends = candidates[index.order][nearest]
         rows, columns = np.nonzero(parts[ends] != parts[ends[:, :1]])

@@ -11,7 +11,7 @@ from gpuclust.flinca.density import close_neighbors
 from gpuclust.flinca.rounding import rounding_steps
 from gpuclust.labels import without_gaps
 from gpuclust.points import even_sample
-from gpuclust_backends.protocol import Backend, HostArray, Neighbors
+from gpuclust_backends.protocol import Array, Backend, HostArray, Neighbors
 
 _SAMPLE = 1 << 14
 #: Neighbours say nothing about density among this few points, or this few heavy ones off a grid.
@@ -36,7 +36,7 @@ def trusted(backend: Backend, graph: Neighbors, weights: HostArray) -> HostArray
     return weights ** (shared / math.sqrt(own * nearby) if min(own, shared, nearby) > 0 else 0.0)
 
 
-def group_by_counts(points: HostArray, counts: HostArray) -> HostArray | None:
+def group_by_counts(backend: Backend, points: Array, counts: HostArray) -> HostArray | None:
     """Group a few points that hold many rows each; None if the points are not like that."""
     is_heavy = counts >= LEAST_POINTS
     if (
@@ -45,6 +45,7 @@ def group_by_counts(points: HostArray, counts: HostArray) -> HostArray | None:
         or np.average(is_heavy, weights=counts) < 0.8
     ):
         return None
+    points = backend.to_host(points)
     heavy = points[is_heavy].astype(float)
     if (steps := rounding_steps(heavy, most_levels=len(heavy))).any():
         groups = _climb_grid(heavy / np.where(steps > 0, steps, steps.max()), counts[is_heavy])

@@ -38,7 +38,7 @@ def grow_groves(
     to_host = backend.to_host
     n, width = field.graph.indices.shape
     columns = close_neighbors(n, width) + 1
-    close = Neighbors(*(to_host(table)[:, :columns] for table in field.graph))
+    close = Neighbors(*(to_host(table[:, :columns]) for table in field.graph))
     brightness = to_host(field.density)
     guides = find_guides(close, brightness, np.full(n, columns, np.int32), to_host(field.reach))
     trees, leaders = trees_of(guides)

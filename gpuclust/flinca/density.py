@@ -65,7 +65,7 @@ def dimension_at_table_scale(backend: Backend, graph: Neighbors, n_features: int
     far, near = width - 1, (width - 1) // 2
     if near == 0:
         return 1.0
-    sample = backend.to_host(graph.distances[:: max(n // _DIMENSION_SAMPLE, 1), [near, far]])
+    sample = backend.to_host(graph.distances[:: max(n // _DIMENSION_SAMPLE, 1), near :: far - near])
     radii = np.log(np.maximum(sample, SHORTEST), dtype=float)
     # A table that spans a gap, or a lattice's ties, must not give an absurd dimension.
     growth = max((radii[:, 1] - radii[:, 0]).mean(), SHORTEST)

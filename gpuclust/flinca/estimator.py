@@ -4,11 +4,12 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.devices import LabelsLikeInput, backend_for_fit, backend_for_new_rows, like
 from gpuclust.flinca.density import close_neighbors, say_by_rank
-from gpuclust.flinca.fit import Fitted, Settings, fit_points
+from gpuclust.flinca.fit import Fitted, Settings, device_bytes, fit_points
 from gpuclust.labels import brightest, group_maxima, largest_first
 from gpuclust.points import METRICS, Frame, collapse, for_metric
 from gpuclust.progress import progress_bar
@@ -21,14 +22,16 @@ from gpuclust.validation import (
     check_rows,
     check_weights,
 )
-from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends import BACKEND_NAMES, HOST, moved
 from gpuclust_backends.cpu.threads import gather
-from gpuclust_backends.protocol import HostArray, SearchMethod
+from gpuclust_backends.protocol import Array, HostArray, SearchMethod
 
 _MEMBERSHIP_ROWS = 1 << 17
+#: With this many values a fit takes the CPU a few seconds, which repays starting a GPU.
+_LARGE = 1e7
 
 
-class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class FLINCA(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
     """Density clustering that finds clusters of any shape, and their number.
 
     Every row gets a label. Clusters are numbered from 0, largest first.
@@ -120,13 +123,15 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         results of the nearest row that has.
         """
         settings = self._settings()
-        backend = get_backend(self.backend)
-        rows = for_metric(check_rows(self, X, reset=True), self.metric)
+        rows = check_rows(self, X, reset=True)
+        needed = device_bytes(rows, settings)
+        backend = backend_for_fit(self.backend, rows, rows.size >= _LARGE, needed)
+        rows = for_metric(moved(rows, backend), self.metric)
         weights = check_weights(sample_weight, len(rows))
         counted, point_of_counted, first_rows, point_weights = collapse(rows, weights)
         check_enough_points(self.n_clusters, len(first_rows), len(rows))
 
-        points = gather(rows, first_rows)
+        points = backend.take(rows, first_rows)
         self._frame, self._metric, self.backend_ = Frame.around(points), self.metric, backend.name
         points = self._frame.place(points)
         fitted = fit_points(backend, points, point_weights, self._frame.log_unit, settings)
@@ -136,7 +141,8 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self._point_of_row = np.empty(len(rows), np.int32)
         self._point_of_row[counted] = gather(fitted.places, point_of_counted)
         if len(counted) < len(rows):
-            self._point_of_row[weights == 0] = self._nearest(rows[weights == 0], 1)[:, 0]
+            idle = np.flatnonzero(weights == 0)
+            self._point_of_row[idle] = self._nearest(backend.take(rows, idle), 1)[:, 0]
         of_row = self._point_of_row
         row_of_point = gather(first_rows, fitted.lookup.order)
 
@@ -151,12 +157,12 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.intrinsic_dim_ = fitted.dimension
         return self
 
-    def predict(self, X: ArrayLike) -> HostArray:
+    def predict(self, X: ArrayLike) -> Array:
         """Give each row the cluster of the nearest fitted row."""
         rows = self._check_new_rows(X)
-        return np.asarray(self._point_labels[self._nearest(rows, 1)[:, 0]])
+        return like(X, self._point_labels[self._nearest(rows, 1)[:, 0]])
 
-    def predict_proba(self, X: ArrayLike) -> HostArray:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Return (n_samples, n_clusters_) memberships: each cluster's share of the neighbours.
 
         Nearer neighbours count for more, and the predicted cluster always has the largest share.
@@ -171,7 +177,7 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             nearest = self._nearest(rows[block], k)
             labels, votes = self._point_labels[nearest], say * self._weights[nearest]
             memberships[block] = _shares(labels, votes, self.n_clusters_)
-        return memberships
+        return like(X, memberships)
 
     def cut(self, n_clusters: int) -> HostArray:
         """Label the fitted rows with another number of clusters, without fitting again.
@@ -213,15 +219,19 @@ class FLINCA(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         points = self._lookup.points
         return largest_first(self._hierarchy.cut(n_clusters, points, self._weights), self._weights)
 
-    def _check_new_rows(self, X: ArrayLike) -> HostArray:
+    def _check_new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "labels_")
         return for_metric(check_rows(self, X, reset=False), self._metric)
 
-    def _nearest(self, rows: HostArray, k: int) -> HostArray:
-        backend = get_backend(self.backend_)
-        queries = backend.to_device(self._frame.place(rows))
+    def _nearest(self, rows: Array, k: int) -> HostArray:
+        backend, nearest = backend_for_new_rows(self, rows), np.empty((len(rows), k), np.int32)
         with progress_bar("Assigning", len(rows), "rows", self.verbose) as progress:
-            return self._lookup.nearest(backend, queries, k, progress)
+            # The CPU's searches gain from seeing all queries at once.
+            values = 2 * (rows.shape[1] + k)
+            for some in [slice(None)] if backend is HOST else backend.batches(len(rows), values):
+                queries = self._frame.place(moved(rows[some], backend))
+                nearest[some] = self._lookup.nearest(backend, queries, k, progress)
+        return nearest
 
 
 def _outlier_scores(labels: HostArray, fitted: Fitted) -> HostArray:

@@ -65,15 +65,21 @@ class _Grown(NamedTuple):
     significance: float | None  # None if the groves are the clusters
 
 
+def device_bytes(rows: Array, settings: Settings) -> int:
+    """About what a fit holds on a GPU at once: copies of the rows, the table, and a few columns."""
+    entry = 12 if settings.is_paper else 8
+    return int(4 * rows.nbytes + len(rows) * (entry * _table_width(len(rows), settings) + 128))
+
+
 def fit_points(
-    backend: Backend, points: HostArray, weights: HostArray, log_unit: float, settings: Settings
+    backend: Backend, points: Array, weights: HostArray, log_unit: float, settings: Settings
 ) -> Fitted:
     """Cluster (n, d) distinct points, whose unit is exp(log_unit) of the user's."""
     to_host = backend.to_host
     index = _index(backend, points, settings)
     lookup = Lookup(to_host(index.points), to_host(index.order), index.is_exact, settings.seed)
     lookup.indexes[backend.name] = index, None
-    groups = None if settings.is_paper else counts.group_by_counts(points, weights)
+    groups = None if settings.is_paper else counts.group_by_counts(backend, points, weights)
     is_dense = groups is None and not settings.is_paper
     spread = rounding.unrounded(backend, points, index) if is_dense else None
     working = index if spread is None else _index(backend, spread, settings)
@@ -119,13 +125,17 @@ def fit_points(
 
 def _index(backend: Backend, points: Array, settings: Settings) -> NeighborIndex:
     rng = np.random.default_rng(settings.seed)
-    return backend.neighbor_index(backend.to_device(points), settings.neighbors, rng)
+    return backend.neighbor_index(points, settings.neighbors, rng)
+
+
+def _table_width(n: int, settings: Settings) -> int:
+    usual_width = paper.TABLE_WIDTH if settings.is_paper else density.table_width(n)
+    return min(settings.max_neighbors or usual_width, n)
 
 
 def _neighbor_graph(index: NeighborIndex, settings: Settings) -> Neighbors:
     n = len(index.points)
-    usual_width = paper.TABLE_WIDTH if settings.is_paper else density.table_width(n)
-    width = min(settings.max_neighbors or usual_width, n)
+    width = _table_width(n, settings)
     with progress_bar("Neighbours", n, "rows", settings.verbose) as progress:
         return index.graph(width, np.float64 if settings.is_paper else np.float32, progress)
 

@@ -39,8 +39,9 @@ def group_trees(
     backend: Backend, field: Field, brightness: HostArray, frequency_gap: float
 ) -> tuple[HostArray, HostArray]:
     """Return each point's guide and its cluster."""
-    graph = Neighbors(*map(backend.to_host, field.graph))
     k = backend.to_host(field.k)
+    columns = max(int(k.max()), 1)
+    graph = Neighbors(*(backend.to_host(table[:, :columns]) for table in field.graph))
     guides = find_guides(graph, brightness, k, np.full(len(k), np.inf))
     trees, leaders = trees_of(guides)
     trees = inverse(np.argsort(-brightness[leaders], kind="stable"))[trees]

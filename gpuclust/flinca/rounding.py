@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuclust.flinca.density import close_neighbors, table_width
 from gpuclust.points import even_sample
-from gpuclust_backends.protocol import Backend, HostArray, NeighborIndex
+from gpuclust_backends.protocol import Array, Backend, HostArray, NeighborIndex
 
 #: Fewer evenly spaced values than this are categories, and the gaps between them are real.
 _LEAST_LEVELS = 5
@@ -25,17 +25,17 @@ def rounding_steps(points: HostArray, most_levels: int) -> HostArray:
     return np.where(is_even & (n_gaps < most_levels), steps, 0.0)
 
 
-def unrounded(backend: Backend, points: HostArray, index: NeighborIndex) -> HostArray | None:
+def unrounded(backend: Backend, points: Array, index: NeighborIndex) -> Array | None:
     """The points spread over their rounding cells, or None where rounding cuts no link.
 
     The spread is the same on every run, as it follows the order of the distinct points.
     """
-    sample, n = even_sample(points), len(points)
+    sample, n = backend.to_host(even_sample(points)), len(points)
     # Without repeats, even spacing may be only that of the sample.
     steps = rounding_steps(sample, most_levels=len(sample) // 2)
     if not steps.any():
         return None
-    probes = backend.to_device(np.ascontiguousarray(even_sample(points, _PROBES)))
+    probes = backend.xp.ascontiguousarray(even_sample(points, _PROBES))
     nearest = index.query(probes, close_neighbors(n, min(table_width(n), n)) + 1)
     dense_reach = np.quantile(backend.to_host(nearest.distances)[:, -1], 0.1)
     is_coarse = steps > _COARSE * dense_reach
@@ -45,7 +45,6 @@ def unrounded(backend: Backend, points: HostArray, index: NeighborIndex) -> Host
     if not (coarse := np.flatnonzero(is_coarse)).size:
         return None
     spread = points.copy()
-    spread[:, coarse] += (
-        np.random.default_rng(0).uniform(-0.5, 0.5, (n, len(coarse))) * steps[coarse]
-    )
+    shifts = np.random.default_rng(0).uniform(-0.5, 0.5, (n, len(coarse))) * steps[coarse]
+    spread[:, backend.to_device(coarse)] += backend.to_device(shifts)
     return spread

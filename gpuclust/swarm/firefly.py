@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gpuclust.centroids.objective import Objective, Refine
+from gpuclust.centroids.objective import Cost, Objective, Refine
 from gpuclust.centroids.relocation import relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
@@ -49,7 +49,7 @@ def firefly(
 
 
 def _attract(
-    objective: Objective, fly: HostArray, brightest: HostArray, square_radius: float
+    objective: Cost, fly: HostArray, brightest: HostArray, square_radius: float
 ) -> HostArray:
     """Move each centre toward its match in the brightest firefly, farther if the two are near."""
     backend = objective.backend
@@ -60,7 +60,7 @@ def _attract(
 
 
 def published_firefly(
-    objective: Objective,
+    objective: Cost,
     flies: HostArray,
     log_unit: float,
     log_cost_unit: float,
@@ -68,8 +68,7 @@ def published_firefly(
     rng: np.random.Generator,
 ) -> Optimiser[HostArray]:
     """LFAFCM from (P, k, d) fireflies. It depends on the units of the data and of the cost."""
-    points, to_host = objective.points, objective.backend.to_host
-    bounds = to_host(points.min(axis=0)), to_host(points.max(axis=0))
+    bounds = objective.bounds()
     costs = objective.costs(flies)
     yield fittest(costs, flies)
     for generation in itertools.count(1):

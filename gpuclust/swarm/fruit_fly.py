@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gpuclust.centroids.objective import Objective, Refine
+from gpuclust.centroids.objective import Cost, Objective, Refine
 from gpuclust.centroids.relocation import relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
@@ -40,7 +40,7 @@ def fruit_fly(
 
 
 def published_fruit_fly(
-    objective: Objective, flies: HostArray, ranges: HostArray, rng: np.random.Generator
+    objective: Cost, flies: HostArray, ranges: HostArray, rng: np.random.Generator
 ) -> Optimiser[HostArray]:
     """BFOA-K from (P, k, d) flies, for features that span `ranges`."""
     yield fittest(objective.costs(flies), flies)
@@ -54,7 +54,7 @@ def published_fruit_fly(
         flies = np.repeat(best.solution[None], len(flies), axis=0)
 
 
-def keep_elite(objective: Objective, flies: HostArray) -> HostArray:
+def keep_elite(objective: Cost, flies: HostArray) -> HostArray:
     """Replace each fly by its mirror image within the population's bounds, if that is better."""
     opposites = objective.project(flies.min(axis=(0, 1)) + flies.max(axis=(0, 1)) - flies)
     own, opposite = objective.costs(np.concatenate((flies, opposites))).reshape(2, -1)

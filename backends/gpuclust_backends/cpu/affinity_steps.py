@@ -8,15 +8,15 @@ import numpy as np
 from gpuclust_backends.cpu import lanes
 from gpuclust_backends.cpu.lane_math import add, maximum, minimum
 from gpuclust_backends.cpu.lanes import entry_kernel, inner_kernel
+from gpuclust_backends.cpu.loops import loop_over
 from gpuclust_backends.cpu.threads import map_blocks
 from gpuclust_backends.protocol import AFFINITY_PADDING as WIDTH
 from gpuclust_backends.protocol import HostArray, Messages
+from gpuclust_backends.steps.affinity import ALMOST_ZERO, sum_backing
 
 #: Less work than this does not repay a thread.
 _PAIRS_PER_BLOCK = 1 << 19
 _MAX_BLOCKS = 32
-#: Availabilities decay toward this rather than 0, where they would turn into slow denormals.
-_ALMOST_ZERO = -1e-30
 
 
 def sweep(
@@ -36,7 +36,7 @@ def sweep(
         _sweep_rows(start, stop, similarities, messages, *runs, np.empty(2 * WIDTH, np.float32))
 
     map_blocks(sweep_rows, n, block)
-    _finish(messages, damping, active, backing)
+    loop_over(sum_backing)(0, len(active) * n, (messages, damping, active, backing))
 
 
 @entry_kernel
@@ -78,7 +78,7 @@ def _offer(
 ) -> tuple[Any, Any]:
     """Update a row of availabilities; return its two best sums with the similarities."""
     zero, lowest = lanes.full(WIDTH, np.float32(0)), np.float32(-np.inf)
-    ceiling = lanes.full(WIDTH, np.float32(_ALMOST_ZERO))
+    ceiling = lanes.full(WIDTH, np.float32(ALMOST_ZERO))
     firsts = seconds = lanes.full(WIDTH, lowest)
     for k in range(0, len(row), WIDTH):
         given = maximum(lanes.load(sent, k, WIDTH), zero)
@@ -121,16 +121,3 @@ def _damp(messages: HostArray, k: int, target: Any, step: Any) -> Any:
     new = lanes.add_product(old, lanes.subtract(target, old), step)
     lanes.store(messages, k, new)
     return new
-
-
-@entry_kernel
-def _finish(messages: Messages, damping: HostArray, active: HostArray, backing: HostArray) -> None:
-    for slot in range(len(active)):
-        run = active[slot]
-        own = messages.own_availabilities[run]
-        for k in range(len(own)):
-            total = 0.0
-            for block in range(len(backing)):
-                total += backing[block, slot, k]
-            messages.supports[run, k] = messages.own_responsibilities[run, k] + total
-            own[k] += (1 - damping[run]) * (total - own[k])

@@ -5,39 +5,58 @@ from types import ModuleType
 import numpy as np
 import psutil
 
-from gpuclust_backends.cpu import affinity_steps, bisection, flinca_steps, fuzzy, nearest
+from gpuclust_backends.bodies import Body
+from gpuclust_backends.cpu import affinity_steps, bisection, fuzzy, nearest
 from gpuclust_backends.cpu.cells import CellIndex
+from gpuclust_backends.cpu.contacts import contacts
 from gpuclust_backends.cpu.kdtree import KDTree
-from gpuclust_backends.keops import KeopsIndex
-from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod, Tally
+from gpuclust_backends.cpu.loops import loop_over
+from gpuclust_backends.cpu.threads import fill_rows, gather, read_only
+from gpuclust_backends.keops import Keops, KeopsIndex
+from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod, Tally, slices
+from gpuclust_backends.steps.shared import SharedSteps
 
 #: Up to here a k-d tree prunes well at any size.
 _TREE_DIMENSIONS = 8
 #: Exact search on tiles is chosen while n^2 (d + 16) stays below this: about a second of one core.
 _EXACT_WORK = 1e11
+_BATCH_VALUES = 1 << 20
 
 
-class NumpyBackend:
+class NumpyBackend(SharedSteps):
     """Runs on the CPU's cores. `Backend` describes each method."""
 
     name = "numpy"
     xp: ModuleType = np
 
     to_device = to_host = staticmethod(np.asarray)
+    take = staticmethod(gather)
     assign = staticmethod(nearest.assign)
     distances = staticmethod(fuzzy.distances)
     memberships = staticmethod(fuzzy.memberships)
     sort_into_cells = staticmethod(bisection.sort_into_cells)
     cell_moments = staticmethod(bisection.cell_moments)
     bisect = staticmethod(bisection.bisect)
-    adaptive_k = staticmethod(flinca_steps.adaptive_k)
-    log_density = staticmethod(flinca_steps.log_density)
-    vote = staticmethod(flinca_steps.vote)
-    contacts = staticmethod(flinca_steps.contacts)
+    contacts = staticmethod(contacts)
     affinity_sweep = staticmethod(affinity_steps.sweep)
 
     def free_memory(self) -> int:
         return int(psutil.virtual_memory().available)
+
+    def fill(self, body: Body, out: HostArray, *arguments: object) -> HostArray:
+        loop = loop_over(body)
+        inputs = [read_only(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        return fill_rows(lambda start, stop, _: loop(start, stop, (out, *inputs)), out)
+
+    def batches(self, count: int, values_each: int) -> list[slice]:
+        return slices(count, _BATCH_VALUES // values_each)
+
+    def keops(self) -> Keops:
+        return Keops()
+
+    def suits_keops(self, d: int) -> bool:
+        # It compiles for many seconds, and is then slower than the kernels here.
+        return False
 
     def tally(self, points: HostArray, weights: HostArray, centres: HostArray, m: float) -> Tally:
         if m == 1:
@@ -49,7 +68,7 @@ class NumpyBackend:
     ) -> NeighborIndex:
         n, d = points.shape
         if method == "keops":
-            return KeopsIndex.build(points)
+            return KeopsIndex.build(self.keops(), points)
         if d <= _TREE_DIMENSIONS and method != "approximate":
             return KDTree.build(points)
         exact = method == "exact" or (method == "auto" and n * n * (d + 16) <= _EXACT_WORK)

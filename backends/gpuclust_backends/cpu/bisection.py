@@ -9,10 +9,8 @@ from gpuclust_backends.cpu.grouping import rows_by_group
 from gpuclust_backends.cpu.lane_math import WIDE, accumulate, load_wide, padded, prefetch, total
 from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.threads import map_work, read_only
-from gpuclust_backends.protocol import CellMoments, HostArray
+from gpuclust_backends.protocol import CUT_SAMPLE, CUT_STEPS, CellMoments, HostArray
 
-#: A cut is chosen by this many 2-means steps on a sample of about `_SAMPLE` + 2 d points.
-_STEPS, _SAMPLE = 3, 64
 #: What a coordinate costs here, in the multiply-adds of a distance tile.
 _COST = 16
 #: Rows lie scattered, so each is requested one batch early.
@@ -52,7 +50,7 @@ def bisect(
     points: HostArray, weights: HostArray, order: HostArray, spans: HostArray, means: HostArray
 ) -> tuple[HostArray, CellMoments]:
     """See `Backend.bisect`."""
-    return _run(points, weights, order, spans, means, _STEPS)
+    return _run(points, weights, order, spans, means, CUT_STEPS)
 
 
 def _run(
@@ -178,7 +176,7 @@ def _bisect(
         rows, masses = order[spans[cell, 0] : spans[cell, 1]], halves.masses[cell]
         for feature in range(d):
             anchor[feature] = anchors[cell, feature]
-        stride, level, lower = 1 + len(rows) // (_SAMPLE + 2 * d), 0.0, 0
+        stride, level, lower = 1 + len(rows) // (CUT_SAMPLE + 2 * d), 0.0, 0
         while steps and not _aim(points, rows, stride, scratch) and stride > 1:
             stride = 1
         for left in range(steps, -1, -1):

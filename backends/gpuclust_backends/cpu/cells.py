@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from gpuclust_backends.cpu.cell_partition import partition
 from gpuclust_backends.cpu.cell_scan import EMPTY, Cells
 from gpuclust_backends.cpu.cell_search import Sweep, nearest_centre, search
-from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
+from gpuclust_backends.protocol import HostArray, Neighbors, Progress, check_search, no_progress
 
 #: Points that an approximate search compares each query with, whatever the size of the index.
 #: Comparisons cost less in few dimensions, so it makes more there.
@@ -50,6 +50,7 @@ class CellIndex:
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
     ) -> Neighbors:
         """Find the k <= n nearest points to each point. Column 0 is the point itself."""
+        check_search(self.points, self.points, k)
         return self._search(self.points, k, dtype, progress).with_self_first()
 
     def query(
@@ -60,9 +61,7 @@ class CellIndex:
         progress: Progress = no_progress,
     ) -> Neighbors:
         """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        # The kernels check no bounds.
-        if queries.shape[1:] != self.points.shape[1:]:
-            raise ValueError(f"Expected {self.points.shape[1]} columns, got shape {queries.shape}.")
+        check_search(self.points, queries, k)
         order = None
         if len(self.levels) > 1 and len(queries) > _FEW_QUERIES:
             order = np.argsort(nearest_centre(self.levels[:-1], queries).indices[:, 0])
@@ -79,8 +78,6 @@ class CellIndex:
         progress: Progress,
         order: HostArray | None = None,
     ) -> Neighbors:
-        if not 1 <= k <= len(self.points):
-            raise ValueError(f"k must be between 1 and {len(self.points)}, got {k}.")
         budget = _EXACT_BUDGET if self.is_exact else probe_budget(self.points.shape[1], k)
         sweep: Sweep = "all" if self.is_exact else "unfilled"
         return search(self.levels, queries, k, budget, sweep, dtype, progress, order)

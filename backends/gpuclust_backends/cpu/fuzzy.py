@@ -14,14 +14,12 @@ from gpuclust_backends.cpu.lane_math import add, divide, maximum, minimum, multi
 from gpuclust_backends.cpu.lanes import aligned_zeros, entry_kernel, inner_kernel
 from gpuclust_backends.cpu.strips import WIDTH
 from gpuclust_backends.cpu.threads import map_work, read_only
-from gpuclust_backends.protocol import HostArray, Tally
+from gpuclust_backends.protocol import LEAST_REST, HostArray, Tally
 
 #: Strips in a tile. Sums stay in lanes over one tile, and then go to float64.
 _STRIPS = 8
 #: Features of a tile that fit in the first-level cache.
 _FEATURES = 16
-#: Utilities take 1 - u to be at least this, as float32 cannot tell less from 0.
-_LEAST_REST = 1e-6
 
 
 class _Scratch(NamedTuple):
@@ -147,11 +145,11 @@ def _add_centre(
         lanes.store(scratch.closeness[strip], centre * WIDTH, pull)
         masses = add(masses, pull)
         errors = lanes.add_product(errors, cost, membership)
-        rest = maximum(lanes.subtract(one, membership), _LEAST_REST)
+        rest = maximum(lanes.subtract(one, membership), LEAST_REST)
         if m == 2:
             rise = divide(membership, rest)
         else:
-            rise = minimum(lanes.subtract(power(rest, 1 - m), 1), 1 / _LEAST_REST)
+            rise = minimum(lanes.subtract(power(rest, 1 - m), 1), 1 / LEAST_REST)
         utilities = lanes.add_product(utilities, cost, rise)
     out.masses[member, centre] += total(masses)
     out.errors[member, centre] += total(errors)

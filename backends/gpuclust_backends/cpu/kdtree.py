@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from gpuclust_backends.cpu.kdtree_build import Layout, kd_sort, lay_out
 from gpuclust_backends.cpu.kdtree_search import Workspace, search
 from gpuclust_backends.cpu.threads import map_blocks
-from gpuclust_backends.protocol import HostArray, Neighbors, Progress, no_progress
+from gpuclust_backends.protocol import HostArray, Neighbors, Progress, check_search, no_progress
 
 # Small inputs need small blocks to share out evenly. Large ones gain from large blocks, because
 # threads then seldom fault on the same fresh page of the result.
@@ -41,6 +41,7 @@ class KDTree:
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
     ) -> Neighbors:
         """Find the k <= n nearest points to each point. Column 0 is the point itself."""
+        check_search(self.points, self.points, k)
         rows = np.arange(len(self.points))
         return self._search(self.points, rows, k, dtype, progress).with_self_first()
 
@@ -52,17 +53,12 @@ class KDTree:
         progress: Progress = no_progress,
     ) -> Neighbors:
         """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        if queries.shape[1:] != self.points.shape[1:]:
-            raise ValueError(
-                f"Queries must have shape (q, {self.points.shape[1]}), not {queries.shape}."
-            )
+        check_search(self.points, queries, k)
         return self._search(*kd_sort(queries), k, dtype, progress)
 
     def _search(
         self, queries: HostArray, targets: HostArray, k: int, dtype: DTypeLike, progress: Progress
     ) -> Neighbors:
-        if not 1 <= k <= len(self.points):
-            raise ValueError(f"k must be from 1 to the {len(self.points)} points, not {k}.")
         # float32 points are laid out again, on each call, for a float64 result.
         precision = np.promote_types(self.points.dtype, dtype)
         is_wider = precision != self.points.dtype

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from gpuclust_backends.protocol import HostArray
 
 
-def brute_neighbors(
-    points: NDArray[Any], queries: NDArray[Any], k: int
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def brute_neighbors(points: HostArray, queries: HostArray, k: int) -> tuple[HostArray, HostArray]:
     """The (q, k) distances and rows of the nearest points, in float64; lower rows win ties."""
     points = np.asarray(points, dtype=np.float64)
     distances = np.empty((len(queries), k))
@@ -20,7 +19,9 @@ def brute_neighbors(
     return distances, indices
 
 
-def adaptive_k(distances, indices, dimension, threshold, least):
+def adaptive_k(
+    distances: HostArray, indices: HostArray, dimension: float, threshold: float, least: int
+) -> HostArray:
     """The published test, with its logarithms and hyperbolic cosine."""
     n, width = indices.shape
     k = np.full(n, width - 1)
@@ -36,14 +37,29 @@ def adaptive_k(distances, indices, dimension, threshold, least):
     return k
 
 
-def vote(indices, weights, groups, say):
+def log_density(
+    distances: HostArray, indices: HostArray, weights: HostArray, k: HostArray, dimension: float
+) -> Any:
+    mass = (weights[indices] * (np.arange(indices.shape[1]) < k[:, None])).sum(axis=1)
+    return np.log(mass / distances[np.arange(len(k)), k].astype(float) ** dimension)
+
+
+def vote(indices: HostArray, weights: HostArray, groups: HostArray, say: HostArray) -> HostArray:
     tally = np.zeros((len(groups), groups.max() + 1))
     np.add.at(tally, (indices[:, :1], groups[indices]), say * weights[indices])
     own = tally[np.arange(len(groups)), groups]
     return np.where(own == tally.max(axis=1), groups, tally.argmax(axis=1))
 
 
-def contacts(distances, indices, weights, groups, brightness, reach, say):
+def contacts(
+    distances: HostArray,
+    indices: HostArray,
+    weights: HostArray,
+    groups: HostArray,
+    brightness: HostArray,
+    reach: HostArray,
+    say: HostArray,
+) -> tuple[HostArray, HostArray]:
     """Dense (g, g) levels and flows, with each group's own links on the diagonal."""
     i, j = indices[:, :1], indices[:, 1:]
     stretch = distances[:, 1:] / np.minimum(reach[i], reach[j])
@@ -56,7 +72,9 @@ def contacts(distances, indices, weights, groups, brightness, reach, say):
     return levels, flows
 
 
-def affinity_sweep(similarities, responsibilities, availabilities, damping):
+def affinity_sweep(
+    similarities: HostArray, responsibilities: Any, availabilities: Any, damping: float
+) -> tuple[HostArray, HostArray]:
     """Frey and Dueck's updates on dense matrices, with the preferences on the diagonal."""
     rows = np.arange(len(similarities))
     worth = availabilities + similarities
@@ -70,11 +88,11 @@ def affinity_sweep(similarities, responsibilities, availabilities, damping):
     return responsibilities, damping * availabilities + (1 - damping) * offers
 
 
-def squared_distances(points, centres):
+def squared_distances(points: HostArray, centres: HostArray) -> Any:
     return np.square(np.asarray(points, float)[:, None] - np.asarray(centres, float)).sum(axis=2)
 
 
-def memberships(points, centres, m):
+def memberships(points: HostArray, centres: HostArray, m: float) -> Any:
     """(n, k) textbook memberships, for points that lie on no centre. m = 1 is k-means."""
     squares = squared_distances(points, centres)
     if m == 1:
@@ -83,12 +101,14 @@ def memberships(points, centres, m):
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def objective(points, centres, m=1, weights=1):
+def objective(points: HostArray, centres: HostArray, m: float = 1, weights: Any = 1) -> Any:
     pulls = memberships(points, centres, m) ** m
     return np.sum(weights * (pulls * squared_distances(points, centres)).sum(axis=1))
 
 
-def tally(points, weights, centres, m):
+def tally(
+    points: HostArray, weights: HostArray, centres: HostArray, m: float
+) -> tuple[HostArray, ...]:
     """Masses, sums, errors and utilities of one set of two centres or more."""
     pulls = weights[:, None] * memberships(points, centres, m) ** m
     errors = (pulls * squared_distances(points, centres)).sum(axis=0)
@@ -96,6 +116,6 @@ def tally(points, weights, centres, m):
     return pulls.sum(axis=0), pulls.T @ points, errors, np.array(without) - errors.sum()
 
 
-def cell_moments(points, weights):
+def cell_moments(points: HostArray, weights: HostArray) -> tuple[Any, ...]:
     mean = np.average(np.asarray(points, float), axis=0, weights=weights)
     return mean, weights.sum(), weights @ np.square(points - mean).sum(axis=1)

@@ -1,0 +1,1 @@
+"""Primitives whose bodies serve every device, so that each is written once."""

@@ -1,0 +1,1 @@
+"""Running the CuPy backend without a GPU."""
