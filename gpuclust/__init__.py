@@ -8,8 +8,16 @@ if TYPE_CHECKING:
     from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
     from gpuclust.centroids.kmeans import FruitFlyKMeans
     from gpuclust.flinca.estimator import FLINCA
+    from gpuclust.model_file import load, save
 
-__all__ = ["FLINCA", "FireflyFuzzyCMeans", "FruitFlyKMeans", "TLBOAffinityPropagation"]
+__all__ = [
+    "FLINCA",
+    "FireflyFuzzyCMeans",
+    "FruitFlyKMeans",
+    "TLBOAffinityPropagation",
+    "load",
+    "save",
+]
 __version__ = "0.1.0"
 
 # Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
@@ -18,14 +26,19 @@ _MODULES = {
     "FLINCA": "gpuclust.flinca.estimator",
     "FireflyFuzzyCMeans": "gpuclust.centroids.fuzzy",
     "FruitFlyKMeans": "gpuclust.centroids.kmeans",
+    "load": "gpuclust.model_file",
+    "save": "gpuclust.model_file",
 }
+_SUBMODULES = ("metrics", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"gpuclust.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, *_SUBMODULES})

@@ -1,0 +1,104 @@
+"""How firmly each row belongs to the cluster that it is given."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.affinity.estimator import TLBOAffinityPropagation
+from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
+from gpuclust.flinca.density import close_neighbors
+from gpuclust.flinca.estimator import FLINCA
+from gpuclust.points import for_metric
+from gpuclust.validation import check_rows
+from gpuclust_backends import get_backend
+from gpuclust_backends.protocol import Array, HostArray, no_progress
+
+#: Values in one block of rows: few enough to stay in the cache, or to be worth a search.
+_TABLE_VALUES, _SEARCH_VALUES = 1 << 19, 1 << 23
+
+
+def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray:
+    """Return (n,) values from 0 to 1. They rank rows within one model, and are not probabilities.
+
+    FLINCA gives the spacing of rows at the cluster's densest place over the spacing at the row.
+    K-means and affinity propagation give 1 minus the distance to the nearest centre over that to
+    the next. Fuzzy c-means gives the largest membership.
+
+    `fitted` says that `points` are the fitted rows, in order. It only saves time.
+    """
+    check_is_fitted(model, "labels_")
+    rows = check_rows(model, points, reset=False)
+    if fitted and len(rows) != len(model.labels_):
+        raise ValueError(f"The model was fitted on {len(model.labels_)} rows, not {len(rows)}.")
+    if model._metric != "precomputed":
+        rows = for_metric(rows, model._metric)
+    if isinstance(model, FLINCA):
+        return 1 - model.outlier_scores_ if fitted else _by_density(model, rows)
+    if model.n_clusters_ == 1:
+        return np.ones(len(rows))
+    return _by_centres(model, rows)
+
+
+def _blocks(n_rows: int, width: int, n_values: int) -> list[slice]:
+    size = 1 + n_values // width
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def _by_density(model: FLINCA, rows: HostArray) -> HostArray:
+    """The nearest fitted row's value, less for a row beyond that one's close neighbours."""
+    backend, known = get_backend(model.backend_), model._lookup.points
+    n_close = close_neighbors(len(known), len(known))
+    of_point = np.zeros(len(known))
+    of_point[model._point_of_row] = 1 - model.outlier_scores_
+
+    def neighbor(queries: HostArray, rank: int) -> tuple[HostArray, HostArray]:
+        found = model._lookup.nearest(backend, backend.to_device(queries), rank + 1, no_progress)
+        offsets = np.subtract(queries, known[found[:, rank]], dtype=float)
+        return found[:, rank], np.linalg.norm(offsets, axis=1)
+
+    values = np.empty(len(rows))
+    for block in _blocks(len(rows), rows.shape[1] + n_close, _SEARCH_VALUES):
+        nearest, gaps = neighbor(model._frame.place(rows[block]), 0)
+        values[block] = of_point[nearest]
+        if (is_new := gaps > 0).any():
+            hosts, host_of_row = np.unique(nearest[is_new], return_inverse=True)
+            reach = neighbor(known[hosts], n_close)[1][host_of_row]
+            values[block][is_new] *= np.minimum(reach / gaps[is_new], 1)
+    return values
+
+
+def _by_centres(model: Any, rows: HostArray) -> HostArray:
+    values = np.empty(len(rows))
+    blocks = _blocks(len(rows), rows.shape[1] + model.n_clusters_, _TABLE_VALUES)
+    if model._metric == "precomputed":
+        for block in blocks:
+            # As in a fit, a similarity is read as a ceiling less a squared distance.
+            similarities = rows[block].astype(float) / 2
+            ceilings = similarities.max(axis=1, keepdims=True, initial=0)
+            values[block] = _margins(np.sqrt(ceilings - similarities[:, model._exemplars]))
+        return values
+
+    backend = get_backend(model.backend_)
+    has_exemplars = isinstance(model, TLBOAffinityPropagation)
+    places = model._frame.place(model._exemplar_rows, float) if has_exemplars else model._centres
+    centres = backend.to_device(places)
+    for block in blocks:
+        points = backend.to_device(model._frame.place(rows[block], float))
+        if isinstance(model, FireflyFuzzyCMeans):
+            found = backend.memberships(points, centres, model.m_).max(axis=1)
+        else:
+            found = _margins(backend.distances(points, centres), backend.xp)
+        values[block] = backend.to_host(found)
+    return values.clip(0, 1, out=values)
+
+
+def _margins(distances: Array, xp: Any = np) -> Array:
+    """1 - the least over the second least in each row, or 0 in a tie. Overwrites `distances`."""
+    rows = xp.arange(len(distances))
+    nearest = rows, distances.argmin(axis=1)
+    least = distances[nearest]
+    distances[nearest] = np.inf
+    second = distances[rows, distances.argmin(axis=1)]
+    return (second - least) / xp.where(second > 0, second, 1)
