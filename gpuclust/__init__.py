@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust import plot as plot
     from gpuclust.affinity.estimator import TLBOAffinityPropagation
     from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
     from gpuclust.centroids.kmeans import FruitFlyKMeans

@@ -1,0 +1,90 @@
+"""Each cluster's mean in each column, and how far it lies from the others'."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from gpuclust.plot.data import Clusters, float_rows
+from gpuclust.points import even_sample
+from gpuclust_backends.protocol import HostArray
+
+#: A larger table is sampled down to about this many values, with this many rows of each cluster.
+_MOST_VALUES, _LEAST_ROWS = 12_000_000, 200
+_BLOCK_VALUES = 1 << 17
+
+
+class Means(NamedTuple):
+    """Statistics in the table's own units, which skip gaps. NaN where there are only gaps."""
+
+    inside: HostArray  # (k, d)
+    outside: HostArray  # (k, d) of the rows of all other clusters
+    spreads: HostArray  # (k, d) standard deviations
+    overall: HostArray  # (d,)
+    overall_spread: HostArray  # (d,)
+    usual_spread: HostArray  # (d,) within a cluster, which says how many digits are worth showing
+    explained: HostArray  # (d,) the share of the variance that lies between clusters
+    n_rows: int  # that all this was measured on
+
+    @classmethod
+    def of(cls, clusters: Clusters, table: HostArray) -> Self:
+        """Measure an (n, d) table."""
+        rows = clusters.sample(max(_MOST_VALUES // table.shape[1], 1), _LEAST_ROWS)
+        # Squares are summed about the middle and in a unit of the column's own, to keep digits.
+        probe = float_rows(table, even_sample(rows))
+        unit = np.fmax.reduce(np.abs(probe), axis=0, initial=0)
+        unit = np.ldexp(0.5, np.frexp(unit)[1])
+        origin = np.nansum(probe / unit, axis=0) / np.isfinite(probe).sum(axis=0).clip(min=1)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            counts, sums, squares = _moments(clusters, table, rows, unit, origin)
+            total = counts.sum(axis=0)
+            inside, overall = sums / counts, sums.sum(axis=0) / total
+            others = total - counts
+            outside = np.where(others > 0.5, (sums.sum(axis=0) - sums) / others, np.nan)
+            within = (squares / counts - inside**2).clip(min=0)
+            between = np.nansum(counts * (inside - overall) ** 2, axis=0) / total
+            variance = between + np.nansum(counts * within, axis=0) / total
+            # Below this, a variance is rounding.
+            variance[variance < 1e-28] = 0
+            within[within < 1e-12 * variance] = 0
+            # A geometric mean, which one wild cluster cannot sway.
+            usual = np.exp(np.log(within).sum(axis=0, where=within > 0) / (within > 0).sum(axis=0))
+            return cls(
+                inside=(inside + origin) * unit,
+                outside=(outside + origin) * unit,
+                spreads=np.sqrt(within) * unit,
+                overall=(overall + origin) * unit,
+                overall_spread=np.sqrt(variance) * unit,
+                usual_spread=np.sqrt(np.fmin(usual, variance)) * unit,
+                explained=np.where(variance > 0, between / variance, 0),
+                n_rows=len(rows),
+            )
+
+    def distance_from(self, reference: HostArray) -> HostArray:
+        """(k, d) signed distances of the means, in overall standard deviations; 0 if unknown."""
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            distances = (self.inside - reference) / self.overall_spread
+        return np.where(np.isfinite(distances), distances, 0)
+
+    def telling_columns(self, count: int) -> HostArray:
+        """The columns that differ most between clusters, in that order."""
+        return np.argsort(-self.explained, kind="stable")[:count]
+
+
+def _moments(
+    clusters: Clusters, table: HostArray, rows: HostArray, unit: HostArray, origin: HostArray
+) -> HostArray:
+    """(3, k, d) counts, sums and sums of squares, scaled up from `rows` to all rows."""
+    k, labels = len(clusters.sizes), clusters.labels[rows]
+    moments, step = np.zeros((3, k, table.shape[1])), 1 + _BLOCK_VALUES // table.shape[1]
+    for start in range(0, len(rows), step):
+        values = float_rows(table, rows[start : start + step]) / unit - origin
+        is_known = ~np.isnan(values)
+        values[~is_known] = 0
+        # The rows come by cluster, so a block holds only a few.
+        own = labels[start : start + step]
+        adder = csc_array((np.ones(len(own)), own - own[0], np.arange(len(own) + 1)))
+        for moment, terms in zip(moments, (is_known, values, values**2), strict=True):
+            moment[own[0] : own[-1] + 1] += adder @ terms
+    stands_for = clusters.sizes / np.bincount(labels, minlength=k).clip(min=1)
+    return np.asarray(moments * stands_for[:, None])

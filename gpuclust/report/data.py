@@ -1,0 +1,24 @@
+"""What a report needs to know beyond the model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from gpuclust_backends.protocol import HostArray
+
+#: Given positions in `points`, returns the column names and those rows' cells as they came.
+Cells = Callable[[HostArray], tuple[Sequence[str], Sequence[Sequence[str]]]]
+
+
+class ReportData(NamedTuple):
+    """The fitted rows, and where they came from."""
+
+    title: str
+    account: Sequence[str]  # lines on what was read, used and left out
+    points: HostArray  # (n, d) what the model was fitted on
+    values: HostArray  # (n, d) the same rows in their original units, with NaN for gaps
+    feature_names: Sequence[str]
+    row_numbers: HostArray  # (n,) each row's number in the file, from 1
+    confidence: HostArray  # (n,)
+    cells: Cells | None = None
+    scores: Mapping[str, float] = MappingProxyType({})  # against known labels, by name
