@@ -1,6 +1,7 @@
 """Plots with one entry per cluster: sizes and profiles."""
 
 from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from gpuclust.plot.style import ACCENT, INK, LITERAL, axes, colours, number, sho
 from gpuclust.validation import check_count
 from gpuclust_backends.protocol import HostArray
 
-MOST_CLUSTERS, MOST_COLUMNS = 40, 15
+MOST_COLUMNS = 15
+#: Profiles show up to this many clusters, or else the first few, which leaves room for numbers.
+_MOST_PROFILES, _FIRST_PROFILES = 40, 20
 _MOST_BARS, _MOST_LABELLED_BARS = 60, 8
 #: Beyond this ratio of sizes, the smallest bar would vanish on a linear scale.
 _LINEAR_RANGE = 50
 #: Standard deviations at the ends of the colour scale, and from which a cell is dark.
-_COLOUR_LIMIT, _DARK = 2.25, 1.25
+_COLOUR_LIMIT, _DARK = 2.75, 1.25
 #: Below this font size in points, numbers in cells are left out.
 _LEGIBLE = 6.0
 
@@ -61,7 +64,7 @@ def profiles(
     X: ArrayLike,
     *,
     feature_names: Sequence[str] | None = None,
-    max_clusters: int = MOST_CLUSTERS,
+    max_clusters: int | None = None,
     max_columns: int = MOST_COLUMNS,
     ax: Axes | None = None,
 ) -> Axes:
@@ -70,7 +73,7 @@ def profiles(
     `model` is a fitted estimator or an array of labels. X holds the labelled rows in any units,
     with NaN for gaps. The first clusters are shown, and the columns in which all differ most.
     """
-    check_count("max_clusters", max_clusters, 1)
+    check_count("max_clusters", max_clusters, 1, None)
     check_count("max_columns", max_columns, 1)
     clusters = Clusters.of(model)
     table, names = named_table(X, feature_names, len(clusters.labels))
@@ -81,10 +84,11 @@ def profiles(
 
 
 def draw_profiles(
-    ax: Axes, means: Means, names: Sequence[str], columns: HostArray, max_clusters: int
+    ax: Axes, means: Means, names: Sequence[str], columns: HostArray, max_clusters: int | None
 ) -> Axes:
     """`profiles`, for means that are already measured."""
-    k = min(len(means.inside), max_clusters)
+    k = len(means.inside)
+    k = min(k, max_clusters or (k if k <= _MOST_PROFILES else _FIRST_PROFILES))
     values = np.vstack((means.overall, means.inside[:k]))[:, columns].T
     distances = np.pad(means.distance_from(means.overall)[:k, columns].T, ((0, 0), (1, 0)))
     mesh = ax.pcolormesh(
@@ -100,9 +104,9 @@ def draw_profiles(
         for row, spread in zip(values, means.usual_spread[columns], strict=True)
     ]
     cell_points = 72 * ax.bbox.width / ax.figure.dpi / (k + 1)
-    for row, line in enumerate(texts):
-        size = min(9, cell_points / (0.6 * max(map(len, line)) + 0.6))
-        for cell, text in enumerate(line if size >= _LEGIBLE else ()):
+    fonts = [min(9, cell_points / (0.6 * max(map(len, line)) + 0.6)) for line in texts]
+    for row, (line, size) in enumerate(zip(texts, fonts, strict=True)):
+        for cell, text in enumerate(line if min(size, median(fonts)) >= _LEGIBLE else ()):
             colour = "white" if abs(distances[row, cell]) > _DARK else INK
             ax.text(cell + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=colour)
     ax.set_xticks(np.arange(k + 1) + 0.5, ["all", *map(str, range(k))])

@@ -22,7 +22,7 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     require_fitted(model, "history_", "FruitFlyKMeans and FireflyFuzzyCMeans")
     ax, history = axes(ax), model.history_
     ax.plot(history, color=ACCENT, marker="o" if len(history) <= 40 else "", markersize=4)
-    final = f"final: {number(history[-1])}"
+    final = f"{'final' if model.variant == 'paper' else 'polished'}: {number(history[-1])}"
     ax.plot(len(history) - 1, history[-1], "o", color=HIGHLIGHT, label=final)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.locator_params(axis="y", nbins=5)

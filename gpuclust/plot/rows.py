@@ -1,13 +1,17 @@
 """The scatter plot of the rows."""
 
+import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
@@ -23,6 +27,11 @@ _LEAST_ROWS = 50
 #: Wide tables get fewer rows: about this many values are drawn, and this many choose the axes.
 _DRAWN_VALUES, _FITTED_VALUES = 8_000_000, 1_000_000
 _MOST_NUMBERED = 40
+#: The room that a cluster's number needs, and the places for it from nearest to farthest.
+_LABEL_POINTS = 15
+_OFFSETS = (_LABEL_POINTS + 0.5) * np.array(
+    sorted(product(range(2, -3, -1), repeat=2), key=lambda step: math.hypot(*step))
+)
 #: Rows that lie this many times the others' range beyond them would squash the picture.
 _FAR = 3
 
@@ -81,8 +90,8 @@ def draw_rows(
         ax.scatter(x, y, areas[part].clip(least), faces[part], marker=marker, lw=0, rasterized=True)
 
     if 1 < len(groups) <= _MOST_NUMBERED:
-        for group, middle in zip(groups, middles, strict=True):
-            _number(ax, labels[group[0]], middle, is_small=len(group) <= 2 * _LEAST_ROWS)
+        drawn, counts = np.unique(labels, return_counts=True)
+        _number(ax, drawn, middles, is_small=counts <= _LEAST_ROWS)
     notes = [f"{len(rows):,} of {len(table):,} rows"] if len(rows) < len(table) else []
     if is_out.any():
         notes.append(f"crosses: {counted(is_out.sum(), 'row')} far beyond the axes")
@@ -111,6 +120,8 @@ def _projected(values: HostArray, metric: str | None) -> tuple[HostArray, list[s
     offsets = probe - centre
     offsets /= np.abs(offsets).max() or 1.0
     _, lengths, directions = randomized_svd(offsets, 2, n_iter=3, random_state=0)
+    # On a line, the second component would only magnify rounding.
+    directions[lengths < 1e-7 * lengths[0]] = 0
     missing = (0, 2 - len(lengths))
     shares = np.pad(lengths**2 / (np.square(offsets).sum() or 1.0), missing)
     titles = [f"component {i + 1} ({share:.0%} of the variance)" for i, share in enumerate(shares)]
@@ -119,8 +130,10 @@ def _projected(values: HostArray, metric: str | None) -> tuple[HostArray, list[s
 
 def _middle(values: HostArray) -> HostArray:
     """A row near the middle: the middle itself can lie outside a curved cluster."""
-    offsets = np.abs(values - np.median(values, axis=0))
-    return np.asarray(values[(offsets / (offsets.max(axis=0) + 1e-300)).sum(axis=1).argmin()])
+    few = even_sample(values, 100)
+    scaled = few / (np.ptp(few, axis=0) + np.abs(few[0]) * 1e-9 + 1e-300)
+    # Roots of distances favour a crowded place over a central one.
+    return np.asarray(few[np.sqrt(cdist(scaled, scaled)).sum(axis=1).argmin()])
 
 
 def _drawn_in(values: HostArray, middles: HostArray) -> HostArray:
@@ -134,17 +147,28 @@ def _drawn_in(values: HostArray, middles: HostArray) -> HostArray:
     return np.asarray(values.clip(least - (most - least) / 20, most + (most - least) / 20))
 
 
-def _number(ax: Axes, cluster: int, place: HostArray, is_small: bool) -> None:
-    ax.annotate(
-        str(cluster),
-        tuple(place),
-        # On top of a small cluster, the number would hide it.
-        (9, 9) if is_small else (0, 0),
-        textcoords="offset points",
-        ha="center",
-        va="center",
-        size=8,
-        weight="bold",
-        color=INK,
-        bbox={"boxstyle": "round,pad=0.25", "fc": "#ffffffd8", "ec": str(colours(cluster))},
-    )
+def _number(ax: Axes, clusters: HostArray, places: HostArray, is_small: HostArray) -> None:
+    """Write each cluster's number on it, or beside it where that would hide it or another."""
+    ax.autoscale_view()
+    spots = ax.transData.transform(places) * 72 / ax.figure.dpi
+    taken = [np.full(2, np.inf), *spots[is_small]]
+    for cluster, place, spot in zip(clusters, places, spots, strict=True):
+        clearances = np.abs((spot + _OFFSETS)[:, None] - taken).max(axis=2).min(axis=1)
+        offset = _OFFSETS[clearances.clip(max=_LABEL_POINTS).argmax()]
+        taken.append(spot + offset)
+        colour = str(colours(cluster))
+        ax.annotate(
+            str(cluster),
+            tuple(place),
+            tuple(offset),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            size=8,
+            weight="bold",
+            color=INK,
+            bbox={"boxstyle": "round,pad=0.25", "fc": "#ffffffd8", "ec": colour},
+        )
+        if np.abs(offset).max() > _LABEL_POINTS + 1:
+            end = ax.transData.inverted().transform((spot + 0.8 * offset) * ax.figure.dpi / 72)
+            ax.add_artist(Line2D(*np.transpose([place, end]), color=colour, linewidth=0.8))

@@ -33,7 +33,7 @@ def hierarchy(model: Any, *, max_branches: int | None = None, ax: Axes | None = 
     # A node splits between the cut with this many clusters and the next.
     undone = model._hierarchy.order[::-1][: count - 1]
     splits = {n_groves + int(join): place + 1.5 for place, join in enumerate(undone)}
-    tallies = _rows_by_cluster(model, splits)
+    root, tallies = 2 * n_groves - 2, _rows_by_cluster(model, splits)
     tips: list[str] = []
     lines, line_colours = [], []
 
@@ -53,13 +53,15 @@ def hierarchy(model: Any, *, max_branches: int | None = None, ax: Axes | None = 
             height = (top + bottom) / 2
         else:
             name = f"cluster {held[0]}" if len(held) == 1 else counted(len(held), "cluster")
+            if len(held) == 1 and tally(node).sum() < tally(root)[held[0]]:
+                name = f"part of {held[0]}"
             height = len(tips)
             tips.append(f"{name}: {counted(tally(node).sum(), 'row')}")
         lines.append([(start, height), (end, height)])
         line_colours.append(colour)
         return height
 
-    draw(2 * n_groves - 2, 0.5)
+    draw(root, 0.5)
     ax.add_collection(LineCollection(lines, colors=line_colours, lw=2, capstyle="projecting"))
     if model.n_clusters_ <= count:
         ax.axvline(model.n_clusters_, color=HIGHLIGHT, linestyle="--", linewidth=1)

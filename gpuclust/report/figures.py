@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gpuclust import plot
-from gpuclust.plot.clusters import MOST_CLUSTERS, MOST_COLUMNS, draw_profiles
+from gpuclust.plot.clusters import MOST_COLUMNS, draw_profiles
 from gpuclust.plot.data import Clusters
 from gpuclust.plot.means import Means
 from gpuclust.plot.rows import MOST_ROWS, draw_rows
@@ -46,10 +46,10 @@ def draw_all(
     table = data.values if len(names) <= 2 else data.points
     name_room = 0.2 + _LETTER * max(text_width(short_name(names[column])) for column in columns)
     unused = max(_FULL - name_room - 1.3 * max(len(clusters.sizes) + 1, 4), 0.1)
-    method_size, method_margins = (_NARROW, 2.6), (0.85, 0.5, 0.55, 0.3)
+    method_size, method_margins = (_NARROW, 2.7), (0.85, 0.5, 0.55, 0.3)
     if method.plot is plot.hierarchy:
         method_size = _NARROW, max(2.6, 0.6 + 0.125 * branch_count(model))
-        method_margins = 0.1, 0.5, 1.75, 0.1
+        method_margins = 0.1, 0.5, 1.6, 0.1
 
     # The user's own style could be unreadable on this page, or need LaTeX.
     style: Any = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
@@ -62,11 +62,11 @@ def draw_all(
                 (0.8, 0.5, 0.2, 0.25),
             ),
             "sizes": _svg(
-                lambda ax: plot.sizes(clusters, ax=ax), (_NARROW, 2.1), (0.95, 0.5, 0.15, 0.1)
+                lambda ax: plot.sizes(clusters, ax=ax), (_NARROW, 2.3), (0.95, 0.5, 0.15, 0.1)
             ),
             "method": _svg(lambda ax: method.plot(model, ax=ax), method_size, method_margins),
             "profiles": _svg(
-                lambda ax: draw_profiles(ax, means, names, columns, MOST_CLUSTERS),
+                lambda ax: draw_profiles(ax, means, names, columns, None),
                 (_FULL, 1.1 + 0.28 * len(columns)),
                 (name_room, 0.65, unused, 0.45),
             ),

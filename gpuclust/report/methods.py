@@ -25,7 +25,7 @@ _KMEANS = Method(
     "Confidence is 1 at a cluster's centre, and 0 where two centres are equally near.",
     plot.convergence,
     "Convergence",
-    "The best objective so far. A flat end means that the search had stopped gaining.",
+    "The best objective so far. Where it is flat, the search found nothing better.",
 )
 _METHODS = {
     "flinca": Method(
@@ -34,7 +34,7 @@ _METHODS = {
         plot.hierarchy,
         "Hierarchy",
         "How the rows split as more clusters are asked for, clearest split first. "
-        "A dashed line marks this result.",
+        "This result is the dashed line, if the tree reaches that far.",
         ("leader", "leaders_"),
     ),
     "kmeans": _KMEANS,
