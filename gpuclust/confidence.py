@@ -26,7 +26,7 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
     K-means and affinity propagation give 1 minus the distance to the nearest centre over that to
     the next. Fuzzy c-means gives the largest membership.
 
-    `fitted` says that `points` are the fitted rows, in order. It only saves time.
+    `fitted` says that `points` are the fitted rows, in order, which spares FLINCA a search.
     """
     check_is_fitted(model, "labels_")
     rows = check_rows(model, points, reset=False)

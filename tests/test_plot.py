@@ -143,6 +143,14 @@ def test_means_agree_with_pandas_at_any_scale(n, power, seed):
         np.testing.assert_allclose(found / unit, expected, rtol=0, atol=1e-6)
 
 
+def test_a_huge_fill_value_leaves_the_other_clusters_their_digits():
+    table = np.vstack((X, [[-1e30, 0]] * 3))
+    means = Means.of(Clusters.of(np.append(TRUTH, [3, 3, 3])), table)
+    np.testing.assert_allclose(means.inside[:3], X.reshape(3, 50, 2).mean(axis=1))
+    np.testing.assert_allclose(means.spreads[:3], X.reshape(3, 50, 2).std(axis=1))
+    np.testing.assert_allclose(means.outside[3], X.mean(axis=0))
+
+
 def test_sampled_means_give_small_clusters_only_their_own_weight(monkeypatch):
     monkeypatch.setattr(means_module, "_MOST_VALUES", 1000)
     labels = np.repeat([0, 1], [99_000, 1000])

@@ -117,7 +117,7 @@ def test_users_text_stays_text(report, text):
     n=st.sampled_from([1, 2, 30]),
     d=st.sampled_from([1, 2, 50]),
     k=st.integers(1, 2),
-    unit=st.sampled_from([1e-200, 1, 1e200]),
+    unit=st.sampled_from([1e-200, 1, 1e200, 4e307]),
 )
 def test_any_small_shape_and_scale_is_reported(report, model, n, d, k, unit):
     points = np.random.default_rng(0).normal(size=(n, d)) * unit

@@ -34,19 +34,18 @@ class Means(NamedTuple):
         probe = float_rows(table, even_sample(rows))
         unit = np.fmax.reduce(np.abs(probe), axis=0, initial=0)
         unit = np.ldexp(0.5, np.frexp(unit)[1])
-        origin = np.nansum(probe / unit, axis=0) / np.isfinite(probe).sum(axis=0).clip(min=1)
+        middles = np.isfinite(probe).sum(axis=0) // 2, np.arange(table.shape[1])
+        origin = np.nan_to_num(np.sort(probe, axis=0)[middles]) / unit
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             counts, sums, squares = _moments(clusters, table, rows, unit, origin)
             total = counts.sum(axis=0)
             inside, overall = sums / counts, sums.sum(axis=0) / total
-            others = total - counts
-            outside = np.where(others > 0.5, (sums.sum(axis=0) - sums) / others, np.nan)
+            outside = _of_others(sums) / _of_others(counts)
             within = (squares / counts - inside**2).clip(min=0)
             between = np.nansum(counts * (inside - overall) ** 2, axis=0) / total
             variance = between + np.nansum(counts * within, axis=0) / total
             # Below this, a variance is rounding.
-            variance[variance < 1e-28] = 0
-            within[within < 1e-12 * variance] = 0
+            within[within < 1e-13 * inside**2] = 0
             # A geometric mean, which one wild cluster cannot sway.
             usual = np.exp(np.log(within).sum(axis=0, where=within > 0) / (within > 0).sum(axis=0))
             return cls(
@@ -69,6 +68,14 @@ class Means(NamedTuple):
     def telling_columns(self, count: int) -> HostArray:
         """The columns that differ most between clusters, in that order."""
         return np.argsort(-self.explained, kind="stable")[:count]
+
+
+def _of_others(sums: HostArray) -> HostArray:
+    """Each cluster's total over all others. Subtracting would lose them beside a huge one."""
+    others = np.zeros_like(sums)
+    others[1:] += sums[:-1].cumsum(axis=0)
+    others[:-1] += sums[:0:-1].cumsum(axis=0)[::-1]
+    return others
 
 
 def _moments(

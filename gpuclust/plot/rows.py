@@ -34,6 +34,8 @@ _OFFSETS = (_LABEL_POINTS + 0.5) * np.array(
 )
 #: Rows that lie this many times the others' range beyond them would squash the picture.
 _FAR = 3
+#: Axis arithmetic overflows on larger values.
+_HUGE = 1e300
 
 
 def scatter(
@@ -65,7 +67,10 @@ def draw_rows(
 ) -> Axes:
     """`scatter`, for checked input."""
     rows = clusters.sample(min(max_rows, 1 + _DRAWN_VALUES // table.shape[1]), _LEAST_ROWS)
-    labels, values = clusters.labels[rows], _gaps_filled(float_rows(table, rows))
+    labels, values = (
+        clusters.labels[rows],
+        _gaps_filled(float_rows(table, rows).clip(-_HUGE, _HUGE)),
+    )
     titles = [short_name(name, 60) for name in names[:2]]
     ax = axes(ax, (7, 5.5))
     if values.shape[1] > 2:
