@@ -14,7 +14,9 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_example_finds_clusters(code):
+def test_example_finds_clusters(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     exec(code, names)
     assert names["model"].n_clusters_ > 1

@@ -187,6 +187,15 @@ def test_each_estimator_has_a_kept_file_in_each_format():
     assert names == {file.stem for file in KEPT.glob("*.npz")}
 
 
+def test_every_name_in_a_file_is_documented(path):
+    page = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
+    names = {field.name for layout in LAYOUTS.values() for field in layout.all_fields}
+    gpuclust.save(FLINCA().fit(X), path)
+    with np.load(path) as file:
+        names.update(json.loads(file["header"].tobytes()))
+    assert not {name for name in names if f"`{name}`" not in page}
+
+
 def test_a_missing_parameter_takes_its_default(path):
     model = gpuclust.load(rewritten("affinity", path, lambda h, _: h["parameters"].clear()))
     assert model.get_params() == TLBOAffinityPropagation().get_params()
