@@ -30,7 +30,7 @@ _MODULES = {
     "load": "gpuclust.model_file",
     "save": "gpuclust.model_file",
 }
-_SUBMODULES = ("metrics", "plot")
+_SUBMODULES = ("dask", "metrics", "plot")
 
 
 def __getattr__(name: str) -> Any:

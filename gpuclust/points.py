@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuclust.errors import RowError
 from gpuclust_backends import home_of
 from gpuclust_backends.protocol import Array, HostArray
 
@@ -24,9 +25,8 @@ def for_metric(rows: Array, metric: str) -> Array:
     backend = home_of(rows)
     directions = backend.directions(rows)
     if (zero := backend.xp.flatnonzero(backend.xp.isnan(directions[:, 0]))).size:
-        raise ValueError(
-            f"Row {int(zero[0])} is all zeros, so it has no direction for metric='cosine'."
-        )
+        fault = " is all zeros, so it has no direction for metric='cosine'."
+        raise RowError("Row ", int(zero[0]), fault)
     return directions
 
 

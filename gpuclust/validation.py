@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from gpuclust.devices import imported
+from gpuclust.errors import RowError
 from gpuclust_backends import home_of
 from gpuclust_backends.protocol import Array, HostArray
 
@@ -31,16 +32,19 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
             X = np.ma.filled(np.ma.asarray(X, float), np.nan)
         options = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": False}
         rows = validate_data(estimator, X, reset=reset, **options)
+    check_finite(rows, getattr(estimator, "feature_names_in_", None))
+    return rows
+
+
+def check_finite(rows: Array, names: HostArray | None) -> None:
+    """Refuse NaN and infinity, and name the place."""
     xp = home_of(rows).xp
     if not all(xp.isfinite(rows[some]).all() for some in home_of(rows).batches(*rows.shape)):
         row, column = divmod(int(xp.isfinite(rows).argmin()), rows.shape[1])
-        names = getattr(estimator, "feature_names_in_", None)
         value = "NaN" if math.isnan(float(rows[row, column])) else "infinity"
-        raise ValueError(
-            f"X contains {value} in row {row}, column "
-            f"{column if names is None else repr(names[column])}. Fill it in or drop the row."
-        )
-    return rows
+        name = column if names is None else repr(names[column])
+        advice = "Fill it in or drop the row."
+        raise RowError(f"X contains {value} in row ", row, f", column {name}. {advice}")
 
 
 def _check_on_device(estimator: Any, X: Array, reset: bool) -> Array:
@@ -62,16 +66,25 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> HostArray:
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
-        raise ValueError(
-            f"sample_weight is {weights[bad[0]]} in row {bad[0]}; it must be finite and at least 0."
-        )
-    if not weights.any():
-        raise ValueError("sample_weight is zero in every row.")
-    with np.errstate(over="ignore"):
-        if not np.isfinite(weights.sum()):
-            raise ValueError("sample_weight adds up to more than float64 holds. Scale it down.")
+    check_total_weight(total_weight(weights))
     return weights
+
+
+def total_weight(weights: HostArray) -> float:
+    """Check each of the weights, and add them up."""
+    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        fault = f"sample_weight is {weights[bad[0]]} in row "
+        raise RowError(fault, bad[0], "; it must be finite and at least 0.")
+    with np.errstate(over="ignore"):
+        return float(weights.sum())
+
+
+def check_total_weight(total: float) -> None:
+    """Require some weight, and no more than float64 holds."""
+    if not total:
+        raise ValueError("sample_weight is zero in every row.")
+    if not math.isfinite(total):
+        raise ValueError("sample_weight adds up to more than float64 holds. Scale it down.")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.affinity.criteria import CRITERIA, Partition
-from gpuclust.affinity.fit import Fitted, Settings, fit_space
+from gpuclust.affinity.fit import Found, Settings, search_space, settle_exemplars
 from gpuclust.affinity.propagation import Schedule
 from gpuclust.affinity.reductions import REDUCTIONS, reductions_for
 from gpuclust.affinity.spaces import Points, Similarities, Space
@@ -178,27 +178,44 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
             engine = reductions_for(backend, self.reductions, rows.shape[1])
             space = points = Points(engine, backend.take(rows, kept), point_weights, n_rows)
             self._frame = points.frame
-        inner = None
-        if preferences is not None:
-            inner = preferences[kept] if preferences.ndim else preferences[None]
-            inner = _scaled((inner - space.ceiling) / weight_unit, -space.exponent)
-        fitted = fit_space(space, self._settings(inner, len(kept), given, kept[space.sample]))
+        found, settings = self._search(space, preferences, weight_unit, given, kept)
 
-        self._exemplars = kept[np.sort(fitted.exemplars)]
+        self._exemplars = kept[np.sort(settle_exemplars(space, found, settings))]
         self._exemplar_rows = rows_on_host(rows, self._exemplars)
         labels = self._nearest(rows)
         if self.metric == "precomputed":
             labels[self._exemplars] = np.arange(len(self._exemplars))
-        self._order = np.argsort(-np.bincount(labels, weights, len(self._exemplars)), kind="stable")
-        self.labels_, self.n_clusters_ = inverse(self._order)[labels], len(self._order)
-        self.cluster_centers_indices_ = self._exemplars[self._order]
-        self.cluster_centers_ = rows_on_host(given, self.cluster_centers_indices_)
+        self._number(given, labels, np.bincount(labels, weights, len(self._exemplars)))
+        return self
+
+    def _search(
+        self,
+        space: Space,
+        preferences: HostArray | None,
+        weight_unit: float,
+        given: Array,
+        kept: HostArray,
+    ) -> tuple[Found, Settings]:
+        """Search a space whose points are `given[kept]`, and report on the runs."""
+        inner = None
+        if preferences is not None:
+            inner = preferences[kept] if preferences.ndim else preferences[None]
+            inner = _scaled((inner - space.ceiling) / weight_unit, -space.exponent)
+        settings = self._settings(inner, space.n_points, given, kept[space.sample])
+        found = search_space(space, settings)
         self._report(
-            fitted, lambda p: float(_scaled(p, space.exponent) * weight_unit + space.ceiling)
+            found, lambda p: float(_scaled(p, space.exponent) * weight_unit + space.ceiling)
         )
         if preferences is not None:
             self.preference_ = preferences.copy() if preferences.ndim else float(preferences)
-        return self
+        return found, settings
+
+    def _number(self, given: Array, labels: HostArray, sizes: HostArray) -> None:
+        """Number the clusters of `_exemplars`, largest first."""
+        self._order = np.argsort(-sizes, kind="stable")
+        self.labels_, self.n_clusters_ = inverse(self._order)[labels], len(self._order)
+        self.cluster_centers_indices_ = self._exemplars[self._order]
+        self.cluster_centers_ = rows_on_host(given, self.cluster_centers_indices_)
 
     def predict(self, X: ArrayLike) -> Array:
         """Give each row the cluster of its most similar exemplar.
@@ -324,19 +341,19 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
             labels[some] = backend.to_host(backend.assign(points, exemplars)[0])
         return labels
 
-    def _report(self, fitted: Fitted, in_units: Callable[[float], float]) -> None:
-        chosen = fitted.chosen
+    def _report(self, found: Found, in_units: Callable[[float], float]) -> None:
+        chosen = found.chosen
         self.preference_ = in_units(chosen.preference)
         self.converged_, self.n_iter_ = chosen.run.converged, chosen.run.sweeps
-        self.n_landmarks_ = fitted.n_landmarks
-        runs = [(in_units(t.preference), t.n_clusters, t.score, *t.run[1:]) for t in fitted.trials]
+        self.n_landmarks_ = found.n_landmarks
+        runs = [(in_units(t.preference), t.n_clusters, t.score, *t.run[1:]) for t in found.trials]
         self.search_ = np.array(runs, _SEARCH_FIELDS)
         if not self.converged_:
             message = "No run converged, so the clusters are a guess. Raise max_iter or damping."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        if fitted.is_coarse:
-            message = f"The summary is coarse for {self.n_clusters_:,} clusters. Raise n_landmarks."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if found.is_coarse:
+            message = f"The summary is coarse for {len(found.places):,} clusters."
+            warnings.warn(f"{message} Raise n_landmarks.", stacklevel=4)
 
 
 def _scaled(values: Any, exponent: int) -> Any:

@@ -19,7 +19,7 @@ _LEAST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 500, 1000, 4000
 _LANDMARKS_PER_CLUSTER = 8
 #: However few the points, a search looks for up to this many clusters.
 _LEAST_REACH = 10
-_SUMMARY_REFINEMENTS = 5
+SUMMARY_REFINEMENTS = 5
 #: The silhouette of clusters that are more than a tiling of the data, which scores about 0.55.
 _CLEAR = 0.65
 
@@ -38,19 +38,19 @@ class Settings(NamedTuple):
     verbose: bool
 
 
-class Fitted(NamedTuple):
-    """The result, in the space's unit and point numbers."""
+class Found(NamedTuple):
+    """The result of a search, in the space's unit."""
 
-    exemplars: HostArray
+    places: HostArray  # of the landmarks that are exemplars
     chosen: Trial
     trials: list[Trial]
     n_landmarks: int
     is_coarse: bool  # the most landmarks allowed were too few for the clusters found
 
 
-def fit_space(space: Space, settings: Settings) -> Fitted:
+def search_space(space: Space, settings: Settings) -> Found:
     """Search, with twice the landmarks again and again while they prove too few."""
-    n = len(space.weights)
+    n = space.n_points
     count = min(settings.n_landmarks or _first_landmarks(n, settings), n)
     while True:
         landmarks = space.landmarks(count)
@@ -64,15 +64,24 @@ def fit_space(space: Space, settings: Settings) -> Fitted:
     found = chosen.run.exemplars
     if len(found) < (wanted := min(settings.n_clusters or 1, len(landmarks.places))):
         found = add_greedily(landmarks.gains, found, wanted)[0]
+    is_coarse = is_coarse and not settings.n_landmarks
+    return Found(landmarks.places[found], chosen, trials, count, is_coarse)
+
+
+def settle_exemplars(space: Space, found: Found, settings: Settings) -> HostArray:
+    """The numbers of the points that take the landmarks' places."""
     preferences = 0.0 if settings.preferences is None else settings.preferences
-    rounds = _SUMMARY_REFINEMENTS if count < n else 1
-    exemplars = refine(space, landmarks.places[found], preferences, rounds)
-    while len(exemplars) < (settings.n_clusters or 1):
-        # The mean of a cell can be nearest to no row.
+    rounds = SUMMARY_REFINEMENTS if found.n_landmarks < space.n_points else 1
+    return topped_up(space, refine(space, found.places, preferences, rounds), settings.n_clusters)
+
+
+def topped_up(space: Space, exemplars: HostArray, n_clusters: int | None) -> HostArray:
+    """Add the worst served points as needed, since the mean of a cell can be nearest to none."""
+    while len(exemplars) < (n_clusters or 1):
         costs = space.weights * space.assign(space.places(exemplars))[1]
         costs[exemplars] = -1
         exemplars = np.append(exemplars, costs.argmax())
-    return Fitted(exemplars, chosen, trials, count, is_coarse and not settings.n_landmarks)
+    return exemplars
 
 
 def _first_landmarks(n: int, settings: Settings) -> int:
@@ -94,7 +103,7 @@ def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Set
 
 
 def _search(space: Space, landmarks: Landmarks, settings: Settings) -> tuple[Trial, list[Trial]]:
-    n, count = len(space.weights), len(landmarks.places)
+    n, count = space.n_points, len(landmarks.places)
     if count == 1:
         # There is nobody to pass a message to.
         only = Trial(0.0, Run(np.zeros(1, int), converged=True, sweeps=0), 0.0)

@@ -15,7 +15,7 @@ from gpuclust.affinity.criteria import Partition
 from gpuclust.affinity.matrix import LEAST_SIMILARITY, build_matrix, row_blocks
 from gpuclust.affinity.preferences import Gains
 from gpuclust.affinity.reductions import Builtin
-from gpuclust.centroids.summary import summarize
+from gpuclust.centroids.summary import Summary, summarize
 from gpuclust.labels import brightest, without_gaps
 from gpuclust.points import Frame, even_sample, rows_on_host
 from gpuclust_backends import HOST
@@ -35,6 +35,7 @@ class Landmarks(NamedTuple):
 class Space(Protocol):
     """Weighted points with costs between them."""
 
+    n_points: int  # that the landmarks stand for
     weights: HostArray
     sample: HostArray  # the points that partitions are scored on
     exponent: int  # the user's similarity is `ceiling` - cost * 2 ** exponent
@@ -82,7 +83,7 @@ class Points:
         self.frame = Frame.around(rows)
         self.exponent = 2 * self.frame.exponent
         self._engine, self._backend = engine, engine.backend
-        self.weights, self._points = weights, self.frame.place(rows)
+        self.n_points, self.weights, self._points = len(weights), weights, self.frame.place(rows)
         self._weights_on_device = self._backend.to_device(weights)
         self.sample, self._sample_weights = _sample(weights, _SCORED_POINTS, n_rows)
         self._scored_on_device = self._backend.take(self._points, self.sample).astype(float)
@@ -91,17 +92,18 @@ class Points:
         self._to_centre = _squares(np, self._scored - centre)
 
     def landmarks(self, count: int) -> Landmarks:
-        backend, weights = self._backend, self.weights
-        if count < len(weights):
-            places, weights = summarize(backend, self._points, self._weights_on_device, count)
-        else:
-            places = backend.to_host(self._points).astype(float)
+        backend, (places, weights) = self._backend, self._summary(count)
         held = backend.to_device(places)
         advice = 'Lower n_landmarks, or set it to "auto" with a single preference.'
         matrix = build_matrix(
             backend, lambda rows: backend.distances(held[rows], held) ** 2, weights, advice
         )
         return Landmarks(self._engine.gains(matrix, held, weights), places)
+
+    def _summary(self, count: int) -> Summary:
+        if count < self.n_points:
+            return summarize(self._backend, self._points, self._weights_on_device, count)
+        return Summary(self._backend.to_host(self._points).astype(float), self.weights)
 
     def places(self, points: HostArray) -> HostArray:
         return rows_on_host(self._points, points).astype(float)
@@ -143,7 +145,7 @@ class Similarities:
         self, backend: Backend, given: HostArray, kept: HostArray, weights: HostArray, n_rows: float
     ) -> None:
         self.weights, self._backend, self._given, self._kept = weights, backend, given, kept
-        self._all = np.arange(len(kept))
+        self.n_points, self._all = len(kept), np.arange(len(kept))
         # Both are robust, as one entry can be huge and most can stand for "never".
         probes = even_sample(self._all, _PROBES)
         rows = given[np.ix_(kept[probes], kept)].astype(float)

@@ -1,33 +1,39 @@
-"""The objective over points that are never on the device all at once."""
+"""The objective over points that are never on one device all at once."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust.centroids.objective import Cost, Objective
+from gpuclust_backends import HOST
 from gpuclust_backends.protocol import CellMoments, HostArray, Tally
 
 Result = TypeVar("Result")
+#: Makes one result of several, which may themselves be merged ones.
+Merge: TypeAlias = Callable[[Sequence[Result]], Result]
 
 
 class Chunks(Protocol):
     """Weighted points in parts, none of them without weight."""
 
     @property
-    def counts(self) -> HostArray:
-        """How many points of each part have a weight above 0."""
+    def n_counted(self) -> int:
+        """How many points have a weight above 0."""
 
-    def map(self, work: Callable[[int, Objective], Result]) -> list[Result]:
-        """Call `work(number, part)` on each part, and return the results in order."""
+    def reduce(self, work: Callable[[int, Objective], Result], merge: Merge[Result]) -> Result:
+        """Merge the results of `work(counted points before the part, part)`, in order.
+
+        Either function may be sent to another process, so neither may hold a backend.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chunked(Cost):
-    """A `Cost` whose every pass visits the chunks in turn, and adds up what each gives."""
+    """A `Cost` whose every pass visits all chunks, and adds up what each gives."""
 
     chunks: Chunks
     n_features: int
@@ -43,31 +49,63 @@ class Chunked(Cost):
 
     @property
     def n_counted(self) -> int:
-        return int(self.chunks.counts.sum())
+        return self.chunks.n_counted
 
     def tally(self, centres: HostArray) -> Tally:
-        m = self.m
-        parts = self.chunks.map(lambda _, part: part.with_m(m).tally(centres))
-        return Tally(*(np.sum(column, axis=0) for column in zip(*parts, strict=True)))
+        return Tally(*self.chunks.reduce(partial(_tally, self.m, centres), added))
 
-    def cells(self, centres: HostArray, count: int) -> CellMoments:
-        # Chunks may cover the same ground or each their own, so this is between the two shares.
-        each = math.ceil(count / math.sqrt(len(self.chunks.counts)))
-        parts = self.chunks.map(lambda _, part: part.cells(centres, each))
-        return CellMoments(*map(np.concatenate, zip(*parts, strict=True)))
+    def cells(self, centres: HostArray | None, count: int) -> CellMoments:
+        # One chunk may hold all of the clusters, so each is given the full count.
+        merge = partial(_merge_cells, centres, count)
+        return self.chunks.reduce(partial(_cells, centres, count), merge)
 
     def pick(self, places: HostArray) -> Objective:
-        firsts = np.append(0, self.chunks.counts.cumsum())
-        edges = places.searchsorted(firsts)
-        parts = self.chunks.map(
-            lambda i, part: part.pick(places[edges[i] : edges[i + 1]] - firsts[i]).on_host
-        )
-        columns = map(np.concatenate, zip(*parts, strict=True))
+        columns = self.chunks.reduce(partial(_pick, places), joined)
         return self.over(*map(self.backend.to_device, columns))
 
     def bounds(self) -> tuple[HostArray, HostArray]:
-        lows, highs = zip(*self.chunks.map(lambda _, part: part.bounds()), strict=True)
-        return np.min(lows, axis=0), np.max(highs, axis=0)
+        lows, highs = self.chunks.reduce(_bounds, joined)
+        return lows.min(axis=0), highs.max(axis=0)
 
     def whole(self) -> Objective:
         return self.pick(np.arange(self.n_counted))
+
+
+def added(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    """Add up tuples, entry by entry."""
+    return [np.sum(column, axis=0) for column in zip(*parts, strict=True)]
+
+
+def joined(parts: Sequence[Sequence[HostArray]]) -> Sequence[HostArray]:
+    """Concatenate tuples of arrays, entry by entry."""
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def _tally(m: float, centres: HostArray, first: int, part: Objective) -> Sequence[HostArray]:
+    return part.with_m(m).tally(centres)
+
+
+def _cells(centres: HostArray | None, count: int, first: int, part: Objective) -> CellMoments:
+    return part.cells(centres, count)
+
+
+def _pick(places: HostArray, first: int, part: Objective) -> Sequence[HostArray]:
+    start, stop = places.searchsorted([first, first + part.n_counted])
+    return part.pick(places[start:stop] - first).on_host
+
+
+def _bounds(first: int, part: Objective) -> Sequence[HostArray]:
+    return [bound[None] for bound in part.bounds()]
+
+
+def _merge_cells(
+    centres: HostArray | None, count: int, parts: Sequence[CellMoments]
+) -> CellMoments:
+    """Cut the parts' cells into cells. Each keeps the errors of those that it holds."""
+    fine = CellMoments(*joined(parts))
+    if len(fine.masses) <= count:
+        return fine
+    cells, order, spans = Objective(HOST, fine.means, fine.masses).cut(centres, count)
+    by_start = spans[:, 0].argsort()
+    cells.errors[by_start] += np.add.reduceat(fine.errors[order], spans[by_start, 0])
+    return cells

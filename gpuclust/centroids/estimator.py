@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +50,14 @@ _FLOAT32_DECAY = 40
 _LARGE = 5e9
 
 
+class Census(NamedTuple):
+    """How rows fall to the centres, in the order that the search left those in."""
+
+    labels: HostArray  # (n,)
+    sizes: HostArray  # (k,) summed weights
+    squares: float  # the weighted sum of squared distances
+
+
 class CentroidEstimator(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
@@ -90,8 +99,8 @@ class CentroidEstimator(
         """Find centres, and return them with the m that they are for."""
 
     @abstractmethod
-    def _finish(self, cost: float) -> None:
-        """Set the estimator's own attributes, given the cost of the fitted rows."""
+    def _finish(self, cost: float, sizes: HostArray) -> None:
+        """Set the estimator's own attributes, given the fitted rows' cost and clusters' sizes."""
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, of shape (n_samples, n_features).
@@ -108,25 +117,31 @@ class CentroidEstimator(
         which, point_weights = choose_points(rows, weights, settings.k)
         self._frame = frame_for(rows, weights, which, self.metric, m)
         self._metric, self.backend_ = self.metric, backend.name
-        heaviest, log_unit = float(point_weights.max()), self._frame.log_unit
-        log_cost_unit = 2 * log_unit + math.log(heaviest)
-        settings = settings._replace(log_unit=log_unit, log_cost_unit=log_cost_unit)
+        heaviest = float(point_weights.max())
         if heaviest != 1:
             weights, point_weights = weights / heaviest, point_weights / heaviest
+        cost_in = partial(cost_of, backend, self._frame, rows, Chosen(which, point_weights))
+        self._fit_centres(settings, heaviest, cost_in, lambda: self._census(rows, weights))
+        return self
 
-        is_spherical = self.metric == "cosine"
+    def _fit_centres(
+        self,
+        settings: Settings,
+        heaviest: float,
+        cost_in: Callable[..., Cost],
+        take_census: Callable[[], Census],
+    ) -> None:
+        """Fit points in `_frame`, wherever they are. Their weights are in units of `heaviest`."""
+        m, log_unit = self._first_m(), self._frame.log_unit
+        log_cost_unit = 2 * log_unit + math.log(heaviest)
+        settings = settings._replace(log_unit=log_unit, log_cost_unit=log_cost_unit)
         needs_float64 = (m - 1) * math.log(settings.k) > _FLOAT32_DECAY
         for dtype in [np.float64] if needs_float64 else [np.float32, np.float64]:
-            chosen = Chosen(which, point_weights)
-            data = cost_of(
-                backend, self._frame, rows, chosen, dtype, m=m, is_spherical=is_spherical
-            )
+            data = cost_in(dtype, m=m, is_spherical=self.metric == "cosine")
             (best, history), self._m = self._search(data, settings)
             del data
             self._centres = best.solution
-            labels, squares = self._assign(rows, weights)
-            labels = home_of(labels).to_host(labels)
-            sizes = np.bincount(labels, weights, settings.k)
+            labels, sizes, squares = take_census()
             if is_resolved(self._centres, sizes, squares):
                 break
 
@@ -138,8 +153,7 @@ class CentroidEstimator(
         cost = squares if self._m == 1 else best.cost
         self.history_ = self._in_units(np.maximum([*history[:-1], cost], cost), 2, heaviest)
         self.n_iter_ = len(history) - 1
-        self._finish(float(self.history_[-1]))
-        return self
+        self._finish(float(self.history_[-1]), sizes)
 
     def predict(self, X: ArrayLike) -> Array:
         """Give each row the cluster of the nearest centre."""
@@ -200,6 +214,11 @@ class CentroidEstimator(
         with np.errstate(over="ignore"):
             scaled = np.multiply(values, fraction)
             return np.asarray(np.ldexp(scaled, power * self._frame.exponent + exponent))
+
+    def _census(self, rows: Array, weights: HostArray) -> Census:
+        labels, squares = self._assign(rows, weights)
+        labels = home_of(labels).to_host(labels)
+        return Census(labels, np.bincount(labels, weights, len(self._centres)), squares)
 
     def _assign(self, rows: Array, weights: HostArray | None = None) -> tuple[Array, float]:
         """The nearest of `_centres`, beside the rows, and any weighted sum of squares."""

@@ -69,7 +69,7 @@ def fit_centres(
         # Cheap steps are worth taking for smaller gains.
         expense = min(math.prod(data.shape) * settings.k / _COSTLY_PASS, 1)
         tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * expense)
-        best = data.converge(found.solution, tol, progress=progress)
+        best = data.polish(found.solution, tol, progress)
     if _allows_moves(data, settings.k, _FINAL_MOVES):
         best = settle(data.whole(), best.solution, _POLISH**2 * settings.tol)
     return Outcome(best, np.minimum.accumulate([*history, best.cost]).tolist())
@@ -82,7 +82,7 @@ def _seed(data: Cost, settings: Settings) -> HostArray:
         sample = data.with_m(1).whole()
     else:
         size = min(_SAMPLE * max(k, _SAMPLE // 3), n // 4)
-        sample = data.with_m(1).pick(np.sort(settings.rng.integers(data.n_counted, size=size)))
+        sample = data.with_m(1).sample(size, settings.rng)
     means = split_cells(data.backend, sample.points, sample.weights, k).means
     start = np.resize(means, (1, k, means.shape[1]))
     return np.asarray(sample.descend(start, _STEPS_PER_ROUND).centres[0])

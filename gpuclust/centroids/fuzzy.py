@@ -119,7 +119,7 @@ class FireflyFuzzyCMeans(CentroidEstimator):
         centres = outcome.best.solution
         return outcome._replace(best=Candidate(data.costs(centres[None])[0], centres)), data.m
 
-    def _finish(self, cost: float) -> None:
+    def _finish(self, cost: float, sizes: HostArray) -> None:
         self.objective_, self.m_ = cost, self._m
         if self._collapse:
-            warnings.warn(self._collapse, ConvergenceWarning, stacklevel=3)
+            warnings.warn(self._collapse, ConvergenceWarning, stacklevel=4)

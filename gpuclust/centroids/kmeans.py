@@ -57,8 +57,8 @@ class FruitFlyKMeans(CentroidEstimator):
     def _search(self, data: Cost, settings: Settings) -> tuple[Outcome[HostArray], float]:
         return fit_centres(data, settings), data.m
 
-    def _finish(self, cost: float) -> None:
+    def _finish(self, cost: float, sizes: HostArray) -> None:
         self.inertia_ = cost
-        if unused := self.n_clusters_ - 1 - int(self.labels_.max()):
+        if unused := int((sizes == 0).sum()):
             message = f"{unused} of the {self.n_clusters_} centres have no rows."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuclust.centroids.summary import split_cells
+from gpuclust.centroids.summary import Cut, cut_cells
 from gpuclust.swarm.loop import Candidate
 from gpuclust_backends.protocol import (
     Array,
@@ -67,8 +67,8 @@ class Cost(ABC):
         """Evaluate (P, k, d) centres in one pass."""
 
     @abstractmethod
-    def cells(self, centres: HostArray, count: int) -> CellMoments:
-        """Summarise the points by cells within the clusters, so that the centres lose nothing."""
+    def cells(self, centres: HostArray | None, count: int) -> CellMoments:
+        """Summarise the points by cells, within the clusters of any centres given."""
 
     @abstractmethod
     def pick(self, places: HostArray) -> "Objective":
@@ -81,6 +81,10 @@ class Cost(ABC):
     @abstractmethod
     def whole(self) -> "Objective":
         """All the points at once, which is only for few of them."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> "Objective":
+        """At least `size` random points that have weight."""
+        return self.pick(np.sort(rng.integers(self.n_counted, size=size)))
 
     def over(self, points: Array, weights: Array, spreads: Array | None = None) -> "Objective":
         """The same objective over other points, which are on the device."""
@@ -128,6 +132,10 @@ class Cost(ABC):
         for _ in range(steps - 1):
             centres = self.step(centres).centres
         return self.step(centres)
+
+    def polish(self, centres: HostArray, tol: float, progress: Progress) -> Candidate[HostArray]:
+        """The last descent of a fit."""
+        return self.converge(centres, tol, progress=progress)
 
     def converge(
         self,
@@ -209,7 +217,15 @@ class Objective(Cost):
         """Each point's nearest of (k, d) centres and its squared distance, on the device."""
         return self.backend.assign(self.points, self.backend.to_device(centres))
 
-    def cells(self, centres: HostArray, count: int) -> CellMoments:
+    def cells(self, centres: HostArray | None, count: int) -> CellMoments:
+        return self.cut(centres, count).cells
+
+    def cut(self, centres: HostArray | None, count: int) -> Cut:
+        """The `cells`, and the points of each."""
+        groups = None if centres is None else self._groups(centres)
+        return cut_cells(self.backend, self.points, self.weights, count, groups)
+
+    def _groups(self, centres: HostArray) -> Array:
         (k, d), xp = centres.shape, self.backend.xp
         groups, squares = self.assign(centres)
         # A cluster's strays get a cell of their own. They may be a small cluster that has no
@@ -219,8 +235,7 @@ class Objective(Cost):
             # A squared distance in Gaussian noise deviates by sqrt(2 / d) of its mean.
             limits = xp.bincount(groups, squares, k) / sizes * (1 + _STRAY * math.sqrt(2 / d))
             groups += groups + (squares > limits[groups])
-        del squares
-        return split_cells(self.backend, self.points, self.weights, count, groups)
+        return groups
 
     def pick(self, places: HostArray) -> "Objective":
         rows = self.backend.take(self.weights.nonzero()[0], places)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust.centroids.chunked import Chunked, Result
+from gpuclust.centroids.chunked import Chunked, Merge, Result
 from gpuclust.centroids.fit import is_small
 from gpuclust.centroids.objective import Cost, Objective
 from gpuclust.devices import has_room
+from gpuclust.errors import RowError
 from gpuclust.points import Frame, collapse, even_sample, find_distinct, rows_on_host
 from gpuclust.validation import check_enough_points
 from gpuclust_backends import home_of, moved
@@ -70,9 +71,11 @@ def frame_for(
     if largest - usual > (_HARD_RANGE if m == 1 else _FUZZY_RANGE):
         rows = home_of(rows).to_host(rows)
         row, column = np.argwhere((np.abs(rows) == farthest) & (weights[:, None] > 0))[0]
-        raise ValueError(
-            f"X has {rows[row, column]:.3g} in row {row}, column {column}, too far from the other "
-            "rows to measure both. If it marks a missing value, fill it in or drop the row."
+        raise RowError(
+            f"X has {rows[row, column]:.3g} in row ",
+            row,
+            f", column {column}, too far from the other rows to measure both. "
+            "If it marks a missing value, fill it in or drop the row.",
         )
     exponent = min(0 if abs(exponent) <= _ORDINARY else exponent, largest + _ORDINARY)
     return Frame(origin.astype(np.float64), max(exponent, largest - _HEADROOM))
@@ -133,8 +136,13 @@ class _Streamed:
     batches: list[slice]
     counts: HostArray
 
-    def map(self, work: Callable[[int, Objective], Result]) -> list[Result]:
-        return [work(number, self.load(where)) for number, where in enumerate(self.batches)]
+    @property
+    def n_counted(self) -> int:
+        return int(self.counts.sum())
+
+    def reduce(self, work: Callable[[int, Objective], Result], merge: Merge[Result]) -> Result:
+        parts = zip(self.counts.cumsum() - self.counts, self.batches, strict=True)
+        return merge([work(first, self.load(where)) for first, where in parts])
 
 
 def map_chunks(

@@ -20,6 +20,14 @@ class Summary(NamedTuple):
     weights: HostArray  # (cells,) all above 0
 
 
+class Cut(NamedTuple):
+    """Cells, and which points each holds."""
+
+    cells: CellMoments  # on the host
+    order: Array  # the points that have weight, cell by cell, on the device
+    spans: HostArray  # (cells, 2) where each cell starts and stops in `order`
+
+
 def summarize(backend: Backend, points: Array, weights: Array, n_cells: int) -> Summary:
     """Summarise (n, d) points in a `Frame`, by fewer cells only if fewer points are distinct.
 
@@ -32,7 +40,14 @@ def summarize(backend: Backend, points: Array, weights: Array, n_cells: int) -> 
 def split_cells(
     backend: Backend, points: Array, weights: Array, n_cells: int, groups: Array | None = None
 ) -> CellMoments:
-    """Halve the cells of largest error until there are `n_cells`. Returns host arrays.
+    """The moments of `cut_cells`."""
+    return cut_cells(backend, points, weights, n_cells, groups).cells
+
+
+def cut_cells(
+    backend: Backend, points: Array, weights: Array, n_cells: int, groups: Array | None = None
+) -> Cut:
+    """Halve the cells of largest error until there are `n_cells`.
 
     The first cells are the (n,) `groups`, if given, so that no cell straddles two of them.
     """
@@ -71,4 +86,4 @@ def split_cells(
             for column, new in zip(cells, measure(spans[blurred]), strict=True):
                 column[blurred] = new
         urges[both] = cells.errors[both]
-    return CellMoments(*(column[:count] for column in cells))
+    return Cut(CellMoments(*(column[:count] for column in cells)), order, spans[:count])

@@ -122,7 +122,9 @@ class FLINCA(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
         A weight of w counts as w copies of the row. A row of weight 0 has no say, and takes the
         results of the nearest row that has.
         """
-        settings = self._settings()
+        return self._fit(X, sample_weight, self._settings())
+
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None, settings: Settings) -> Self:
         rows = check_rows(self, X, reset=True)
         needed = device_bytes(rows, settings)
         backend = backend_for_fit(self.backend, rows, rows.size >= _LARGE, needed)

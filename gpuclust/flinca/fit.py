@@ -28,7 +28,7 @@ class Settings(NamedTuple):
     """The estimator's parameters, checked. None stands for "auto"."""
 
     is_paper: bool
-    min_cluster_size: int | None
+    min_cluster_size: float | None
     significance: float
     max_neighbors: int | None
     neighbors: SearchMethod

@@ -32,6 +32,8 @@ def save(
     """
     name, layout = layout_of(model)
     check_is_fitted(model, "labels_")
+    # A Dask estimator's own rows are too many for a file.
+    model = model.to_local() if hasattr(model, "to_local") else model
     if not isinstance(preparation, dict | None):
         raise TypeError(f"preparation must be a dict or None, not {type(preparation).__name__}.")
     settings, setting_arrays = parameters.encode(model, layout.estimator)

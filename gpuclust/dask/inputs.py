@@ -1,0 +1,75 @@
+"""What users pass in, as Dask arrays whose chunks are whole rows. No values are read here."""
+
+from numbers import Real
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from gpuclust.devices import imported
+from gpuclust.validation import check_rows
+
+DaskArray: TypeAlias = Any
+
+
+def lazy_rows(estimator: Any, X: Any, *, reset: bool) -> DaskArray:
+    """X as an (n, d) array. Its columns are recorded in the estimator, or checked against it."""
+    if not dask.is_dask_collection(X):
+        return da.from_array(check_rows(estimator, X, reset=reset), ("auto", -1), name=False)
+    if getattr(X, "ndim", None) != 2:
+        raise ValueError(
+            "X must be a Dask array or data frame of 2 dimensions, with a row for each sample. "
+            "For a single feature use X[:, None] or X.to_frame()."
+        )
+    if not isinstance(X, da.Array):
+        return _from_frame(estimator, X, reset)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}.")
+    if np.isnan(X.shape[1]):
+        X = _measured(X)
+    validate_data(estimator, np.zeros((1, X.shape[1])), reset=reset)
+    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+
+
+def _from_frame(estimator: Any, X: Any, reset: bool) -> DaskArray:
+    import pandas as pd
+
+    for name, dtype in X.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
+    validate_data(estimator, pd.DataFrame(0.0, [0], list(X.columns)), reset=reset)
+    is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in X.dtypes)
+    return X.astype(np.float32 if is_single else np.float64).to_dask_array()
+
+
+def with_weights(X: DaskArray, weights: Any) -> tuple[DaskArray, DaskArray | None]:
+    """X, and any weights as one column with the same chunks."""
+    if weights is None:
+        return X, None
+    if isinstance(weights, Real):
+        column = (X.chunks[0], (1,))
+        return X, X.map_blocks(_constant, weights, chunks=column, meta=np.empty((0, 1)))
+    if hasattr(weights, "to_dask_array"):
+        weights = weights.astype(np.float64).to_dask_array()
+    elif not isinstance(weights, da.Array):
+        weights = da.from_array(np.asarray(imported(weights), np.float64), name=False)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}, but must have 1 dimension.")
+    # Columns of one frame have partitions that match, which the first pass checks.
+    if not (np.isnan([X.shape[0], weights.size]).all() and X.numblocks[0] == weights.numblocks[0]):
+        X, weights = _measured(X), _measured(weights)
+        if len(weights) != len(X):
+            raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(X)} rows.")
+        weights = weights.rechunk(X.chunks[:1])
+    return X, weights[:, None]
+
+
+def _measured(array: DaskArray) -> DaskArray:
+    # Dask writes the sizes into the array, which must not be the caller's.
+    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+
+
+def _constant(rows: Any, weight: float) -> Any:
+    return np.broadcast_to(float(weight), (len(rows), 1))
