@@ -56,7 +56,7 @@ class Chunked(Cost):
 
     def cells(self, centres: HostArray | None, count: int) -> CellMoments:
         # One chunk may hold all of the clusters, so each is given the full count.
-        merge = partial(_merge_cells, centres, count)
+        merge: Merge[CellMoments] = partial(_merge_cells, centres, count)
         return self.chunks.reduce(partial(_cells, centres, count), merge)
 
     def pick(self, places: HostArray) -> Objective:

@@ -1,5 +1,6 @@
 """K-means and fuzzy c-means on Dask."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -33,7 +34,7 @@ class _DaskCentroids(DaskEstimator):
         rows, weights = with_weights(lazy_rows(self, X, reset=False), sample_weight)
         data = Data(rows, weights, self._metric, self.backend)
         data = overview_of(data, getattr(self, "feature_names_in_", None), 1, 0).data
-        return float(data.reduce(partial(_score, for_workers(self._local)), sum))
+        return float(data.reduce(partial(_score, for_workers(self._local)), math.fsum))
 
     def _check(self) -> None:
         self._settings()

@@ -18,7 +18,12 @@ from gpuclust.swarm.loop import Candidate
 from gpuclust_backends import HOST
 from gpuclust_backends.protocol import HostArray, Progress, Tally
 
-_MOST_PASSES, _POLISH_CELLS = 50, 64
+_MOST_PASSES, _MOST_FUZZY_PASSES = 50, 15
+#: A pass must gain this many times what a step on one machine must.
+_STEPS_PER_PASS = 300
+#: A descent crawls if a step gains more than this share of what the last one did.
+_CRAWL = 0.2
+_CELLS, _CELLS_PER_CENTRE = 8192, 32
 
 
 class Placing(NamedTuple):
@@ -69,25 +74,29 @@ class DaskCost(Chunked):
         return self._last[key]
 
     def polish(self, centres: HostArray, tol: float, progress: Progress) -> Candidate[HostArray]:
-        """Fuzzy centres crawl, so between passes they descend on cells, tilted to match the rows.
+        """Where fuzzy centres crawl, they descend between passes on cells that mimic the rows.
 
-        That does nothing for k-means, whose cost on cells is blind to small moves.
+        That would do nothing for k-means, whose cost on cells is blind to small moves.
         """
-        best, cells, passes = Candidate(np.inf, centres), None, 0
-        while self.m > 1 and passes < _MOST_PASSES:
+        if self.m == 1:
+            return self.converge(centres, tol, _MOST_PASSES, progress)
+        best, cells, last_gain = Candidate(np.inf, centres), None, np.inf
+        for _ in range(_MOST_FUZZY_PASSES):
             centres = self.project(centres).astype(self.dtype).astype(float)
             (moved,), (cost,), (gain,) = self.step(centres[None])
             progress(1)
-            passes += 1
-            if cost >= best.cost:
+            if (fall := best.cost - cost) <= 0:
                 break
             best = Candidate(float(cost), moved)
-            if gain <= tol * cost or passes == _MOST_PASSES:
-                return best
-            exact = self.tally(centres[None])
-            cells = cells or self.over_cells(centres, _POLISH_CELLS)
-            centres = _Tilted.to_match(cells, centres, exact).converge(moved, tol / 10).solution
-        return self.converge(best.solution, tol, _MOST_PASSES - passes + 1, progress)
+            if min(gain, fall / _STEPS_PER_PASS) <= tol * cost:
+                break
+            if cells is None and gain > _CRAWL * last_gain:
+                cells = self.over_cells(centres, max(_CELLS // len(centres), _CELLS_PER_CENTRE))
+            if cells is not None:
+                tilted = _Tilted.to_match(cells, centres, self.tally(centres[None]))
+                moved = tilted.converge(moved, tol / 10).solution
+            centres, last_gain = moved, gain
+        return best
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         A weight of w counts as w copies of the row. A row of weight 0 has no say.
         """
         self._check()
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         rows, weights = with_weights(lazy_rows(self, X, reset=True), sample_weight)
         names = getattr(self, "feature_names_in_", None)
         local = self._single(**self.get_params(deep=False))
@@ -67,7 +67,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             local.fit(sample.rows, sample_weight=sample.weights)
 
         settings = self.get_params(deep=False)
-        vars(self).update({k: v for k, v in vars(local).items() if k not in settings})
+        self.__dict__.update({k: v for k, v in vars(local).items() if k not in settings})
         self._local, self._sample = local, sample
         self.backend_ = "cupy" if overview.is_on_gpu else "numpy"
         self._rows = _with_sizes(rows, overview.chunk_rows)

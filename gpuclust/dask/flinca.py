@@ -20,7 +20,7 @@ from gpuclust_backends.protocol import Array, HostArray
 
 #: The key in Dask's configuration that overrides the sample's size.
 SAMPLE_ROWS_KEY = "gpuclust.sample-rows"
-_SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 300_000, 1 << 24, 20_000
+_SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 1_000_000, 8_000_000, 50_000
 
 
 class FLINCA(DaskEstimator, estimator.FLINCA):

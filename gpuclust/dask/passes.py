@@ -75,7 +75,9 @@ class Data:
         merging = dask.delayed(_merged, pure=False)
         while len(level) > _FAN_IN:
             level = [merging(merge, *level[some]) for some in slices(len(level), _FAN_IN)]
-        merged: Result = _merged(merge, *dask.compute(*level))
+        # A large model is sent in the graph on purpose: scattered, it would die with its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            merged: Result = _merged(merge, *dask.compute(*level))
         return merged
 
     def measured(self, sizes: HostArray) -> Self:
@@ -85,7 +87,7 @@ class Data:
     def kept(self, n_bytes: int) -> Self:
         """The same data, held in the workers' memory if there is a cluster and ample room."""
         client = getattr(dask.base.get_scheduler(collections=[self.X]), "__self__", None)
-        if not hasattr(client, "scheduler_info"):
+        if client is None or not hasattr(client, "scheduler_info"):
             return self
         # The list of workers may be cut short, but the count is not.
         limits = [worker["memory_limit"] for worker in client.scheduler_info()["workers"].values()]
@@ -153,7 +155,7 @@ def _reduce_chunk(
             rows, np.ascontiguousarray(some, float), metric, number, row + where.start, counted
         )
         results.append(work(part))
-        counted += len(rows) if weights is None else np.count_nonzero(some)
+        counted += len(rows) if weights is None else int(np.count_nonzero(some))
     return _merged(merge, *results)
 
 
