@@ -1,87 +1,86 @@
 """`gpuclust fit`"""
 
-import sys
-import warnings
 from argparse import Namespace
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import StandardScaler
 
 import gpuclust
-from gpuclust.tables.features import Features, choose_features
-from gpuclust.tables.files import read_csv, read_matrix, write_labels
-
-#: A table with this many numeric columns is taken for an embedding, whose axes share a unit.
-_EMBEDDING_COLUMNS = 64
-_LISTED = 10
-#: Each algorithm's estimator, and the options that not all of them take.
-_ALGORITHMS = {
-    "flinca": ("FLINCA", ("min_cluster_size", "significance")),
-    "kmeans": ("FruitFlyKMeans", ()),
-    "fuzzy": ("FireflyFuzzyCMeans", ("m",)),
-    "affinity": ("TLBOAffinityPropagation", ("preference", "n_landmarks")),
-}
-_NEED_COUNT = ("kmeans", "fuzzy")
+from gpuclust.cli.algorithms import build_estimator
+from gpuclust.cli.inputs import open_inputs
+from gpuclust.cli.labelling import label_rows, score, titled
+from gpuclust.cli.outputs import MODEL_FILE, REPORT_FILE, holds_a_fit, is_input, replacing_all
+from gpuclust.cli.summary import Summary, shows_progress
+from gpuclust.progress import progress_bar
+from gpuclust.report import ReportData, write_report
+from gpuclust.tables.choosing import choose_features
+from gpuclust.tables.preparation import Measured, Preparation, take
+from gpuclust.tables.recipe import to_recipe
+from gpuclust.tables.table import Matrix, Table
+from gpuclust.tables.writing import LABEL_FILES, label_file, write_labels
+from gpuclust_backends.protocol import HostArray
 
 
 def run(options: Namespace) -> None:
     """Read, cluster, write, and say what was done."""
-    target = options.output / "labels.csv"
-    if target.exists() and target.samefile(options.file):
-        raise ValueError(f"{target} is the input file. Choose another output folder.")
-    model = _estimator(options)
+    verbose, folder = shows_progress(options), options.output
+    model = build_estimator(options, verbose)
+    with progress_bar("Reading", 3, "step", verbose) as advance:
+        source, reading, choice, truth = open_inputs(options)
+        advance(1)
+        features = choose_features(source, reading, choice)
+        advance(1)
+        measured = Measured.of(features, options.metric)
+        needs_scaling = not features.is_embedding and options.metric == "euclidean"
+        is_scaled = options.scale == "standard" or (options.scale == "auto" and needs_scaling)
+        preparation = Preparation.learn(source, reading, features, measured, is_scaled)
+        points, is_fitted = preparation.apply(measured)
+        advance(1)
 
-    if options.file.suffix.lower() == ".npy":
-        if options.columns or options.ignore:
-            raise ValueError("--columns and --ignore need a table; a .npy matrix has no names.")
-        table, features = None, Features(read_matrix(options.file), [], {})
-    else:
-        table = read_csv(options.file, options.header)
-        features = choose_features(table, options.columns, options.ignore)
-    rows = features.values
-    is_mixed = 0 < len(features.used) < _EMBEDDING_COLUMNS and options.metric == "euclidean"
-    is_scaled = options.scale == "standard" or (options.scale == "auto" and is_mixed)
+    names = label_file(source), MODEL_FILE, REPORT_FILE
+    outdated = [folder / name for name in LABEL_FILES if name not in names and holds_a_fit(folder)]
+    # Entered before the fit, so that a folder that cannot be written is found at once.
+    with replacing_all(folder, names, [options.file]) as (labels_path, model_path, report_path):
+        fitted_points, fitted_rows = take(points, is_fitted), take(measured.rows, is_fitted)
+        model.fit(fitted_points)
+        labels = label_rows(model, len(features.values), measured, points, is_fitted)
 
-    options.output.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
-        labels = model.fit_predict(StandardScaler().fit_transform(rows) if is_scaled else rows)
-    for warning in caught:
-        print(f"gpuclust: warning: {warning.message}", file=sys.stderr)
-    column = write_labels(target, table, labels)
-
-    if not options.quiet:
-        print(f"Read {len(rows):,} rows from {options.file}.")
-        names = f": {_listed(features.used)}" if features.used else ""
-        scaling = "scaled to unit variance" if is_scaled else "unscaled"
-        print(f"Used {rows.shape[1]} columns, {scaling}{names}.")
-        if features.left_out:
-            print(f"Left out: {_listed([f'{n} ({why})' for n, why in features.left_out.items()])}.")
-        print(f"Clusters: {model.n_clusters_}, with rows {_listed(np.bincount(labels).tolist())}.")
+        summary = Summary.of(options.file, source, features, measured, preparation, model, labels)
+        summary.n_fitted, summary.scores = len(fitted_rows), score(truth, labels)
+        summary.written = [str(folder / name) for name in names]
         if options.algorithm == "fuzzy":
-            print(f"Fuzziness: m = {model.m_:g}.")
+            summary.m = float(model.m_)
         if options.algorithm == "affinity":
-            print(f"Exemplars: data rows {_listed((model.cluster_centers_indices_ + 1).tolist())}.")
-        print(f"Wrote column '{column}' to {target}.")
+            summary.exemplar_rows = (fitted_rows[model.cluster_centers_indices_] + 1).tolist()
+
+        report = ReportData(
+            title=options.file.name,
+            account=summary.account() + summary.warnings,
+            points=fitted_points,
+            values=take(measured.values, is_fitted),
+            feature_names=features.names,
+            row_numbers=fitted_rows + 1,
+            confidence=labels.confidence[fitted_rows],
+            cells=None
+            if isinstance(source, Matrix)
+            else lambda positions: _cells(source, fitted_rows[np.asarray(positions)]),
+            scores=titled(summary.scores),
+        )
+        with progress_bar("Writing", len(names), "file", verbose) as advance:
+            write_labels(labels_path, source, labels)
+            advance(1)
+            gpuclust.save(model.set_params(verbose=False), model_path, to_recipe(preparation))
+            advance(1)
+            write_report(report_path, model, report)
+            advance(1)
+    for path in outdated:
+        if not is_input(path, [options.file]):
+            path.unlink(missing_ok=True)
+    summary.show(options)
 
 
-def _estimator(options: Namespace) -> Any:
-    name, own = _ALGORITHMS[options.algorithm]
-    for algorithm, (_, others) in _ALGORITHMS.items():
-        for option in set(others) - set(own):
-            if getattr(options, option) is not None:
-                flag = "-m" if option == "m" else f"--{option.replace('_', '-')}"
-                raise ValueError(f"{flag} applies to -a {algorithm}, not -a {options.algorithm}.")
-    if options.n_clusters is None and options.algorithm in _NEED_COUNT:
-        raise ValueError(f"-a {options.algorithm} needs the number of clusters: give it with -k.")
-    names = ("n_clusters", "metric", "variant", "backend", *own)
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
-    verbose = sys.stderr.isatty() and not options.quiet
-    return getattr(gpuclust, name)(**given, random_state=options.seed, verbose=verbose)
-
-
-def _listed(items: list[Any]) -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return ", ".join(map(str, items[:_LISTED])) + more
+def _cells(table: Table, rows: HostArray) -> tuple[Sequence[str], Sequence[Sequence[str]]]:
+    texts = [
+        ["" if cell is None else str(cell) for cell in row] for row in table.cells[rows].rows()
+    ]
+    return table.names, texts

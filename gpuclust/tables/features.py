@@ -1,92 +1,119 @@
-"""Which columns of a table are features."""
+"""The numbers that chosen columns supply, and an account of what was done to get them."""
 
-import re
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from gpuclust.tables.files import MISSING, Table, as_numbers
+from gpuclust.tables.columns import Column, Kind, without_gap_codes
+from gpuclust.tables.gaps import is_gap_code
+from gpuclust.tables.table import Matrix, unnamed
+from gpuclust.wording import counted
 from gpuclust_backends.protocol import HostArray
 
-_ID_NAME = re.compile(r"(?i:^|^index|^unnamed: 0|(^|[\W_])id)$|[a-z]I[dD]$")
-#: Digits with separators, a sign, a unit or a currency: a measurement, though not a plain number.
-_FORMATTED_NUMBER = (
-    r"^\s*([^\p{L}\d\s#]{0,2}|[A-Z]{3} )\s?\d[\d.,'\s]*[%\p{Sc}°]?(\p{L}{1,3}|\))?\s*$"
-)
-_DOTTED_DATE = r"\d\.\d\d?\.\d"
-_SAMPLE_ROWS = 1000
+
+class Input(NamedTuple):
+    """A column that supplies one feature or, if its cells are vectors, several."""
+
+    name: str
+    position: int
+    width: int = 1
+    unit: str = ""
+    span: tuple[float, float] | None = None  # the least and the greatest value
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each of its features."""
+        if self.width == 1:
+            return [self.name]
+        return [f"{self.name}[{entry}]" for entry in range(self.width)]
 
 
-class Features(NamedTuple):
-    """The numbers to cluster, and an account of the columns."""
+@dataclass
+class Features:
+    """One row of numbers for every row of the file."""
 
-    values: HostArray  # (n, d)
-    used: list[str]
-    left_out: dict[str, str]  # name: reason
+    values: HostArray  # (n, d) with NaN for gaps; all NaN for a row of totals
+    inputs: list[Input]
+    decimal: str | None = None  # the mark that the file was seen to use
+    is_embedding: bool = False
+    totals: HostArray = field(default_factory=lambda: np.empty(0, int))
+    left_out: dict[str, str] = field(default_factory=dict)  # name: reason
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of `values`."""
+        return [name for source in self.inputs for name in source.feature_names]
 
 
-def choose_features(table: Table, wanted: list[str] | None, ignored: list[str]) -> Features:
-    """Take the `wanted` columns, or else all that hold measurements."""
-    names = [name.strip() for name in table.names]
-    for name in [*(wanted or []), *ignored]:
-        if name not in names:
-            raise ValueError(f"There is no column {name!r}. The columns are: {', '.join(names)}.")
-    columns, used, left_out = [], [], {}
-    for name, cells in zip(names, table.cells, strict=True):
-        if name in ignored or (wanted and name not in wanted):
+def from_matrix(matrix: Matrix, positions: list[int], missing: tuple[str, ...]) -> Features:
+    """Take columns of a matrix. A whole, finite matrix of floats is not copied."""
+    values = matrix.values
+    if positions != list(range(values.shape[1])):
+        values = values[:, positions]
+    if values.dtype not in (np.float32, np.float64):
+        values = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
+    inputs = [Input(unnamed(position), position) for position in positions]
+    return Features(without_gap_codes(values, missing), inputs, is_embedding=True)
+
+
+def from_columns(columns: list[Column], totals: HostArray, skip_unreadable: bool) -> Features:
+    """Put columns side by side. Raises for one that cannot be read as numbers."""
+    warnings = [text for c in columns if (text := _check(c, totals, skip_unreadable))]
+    # Filling a transposed array and then turning it is several times quicker than column_stack.
+    blocks = [column.values.reshape(len(column.cells), -1) for column in columns]
+    values = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
+    values = np.array(values, order="C", copy=True if totals.size else None)
+    if totals.size:
+        values[totals] = np.nan
+    inputs = [
+        Input(column.name, column.position, block.shape[1], column.unit)
+        for column, block in zip(columns, blocks, strict=True)
+    ]
+    marks = {column.mark for column in columns} - {None}
+    decimal = marks.pop() if len(marks) == 1 else None
+    return Features(values, inputs, decimal, totals=totals, warnings=warnings)
+
+
+def replace_gap_codes(features: Features) -> None:
+    """Turn codes such as -999 into gaps, and give each input the span of what is left."""
+    if features.is_embedding:
+        return
+    starts = np.cumsum([0] + [source.width for source in features.inputs])
+    lows, highs = np.fmin.reduce(features.values), np.fmax.reduce(features.values)
+    for index, (source, start) in enumerate(zip(features.inputs, starts, strict=False)):
+        low, high = float(lows[start]), float(highs[start])
+        if source.width > 1 or np.isnan(low):
             continue
-        numbers = as_numbers(cells)
-        if not wanted and (reason := _why_not_a_feature(name, cells, numbers)):
-            left_out[name or "unnamed"] = reason
-            continue
-        values = numbers.to_numpy()
-        if (bad := np.flatnonzero(~np.isfinite(values))).size:
-            cell = cells[int(bad[0])]
-            raise ValueError(
-                f"Column {name!r} has {repr(cell) if cell else 'a gap'} in data row {bad[0] + 1}, "
-                "where a plain, finite number is needed. Mend it, or --ignore the column."
-            )
-        columns.append(values)
-        used.append(name)
-    if not columns:
-        raise ValueError("No column holds measurements. The header must be the first line.")
-    rows = np.column_stack(columns)
-    if _ends_in_totals(rows):
-        raise ValueError("The last row holds the totals of the others. Remove it.")
-    return Features(rows, used, left_out)
+        if is_gap_code(low, features.values[:, start], source.span):
+            features.values = np.require(features.values, requirements="W")
+            values = features.values[:, start]
+            values[values == low] = np.nan
+            features.warnings.append(f"Column {source.name!r} has {low:g}, which counts as a gap.")
+            low = float(np.fmin.reduce(values))
+        features.inputs[index] = source._replace(span=(low, high))
 
 
-def _ends_in_totals(rows: HostArray) -> bool:
-    others = rows[:-1]
-    if len(others) < 3:
-        return False
-    is_sum = np.isclose(rows[-1], others.sum(axis=0), rtol=1e-3, atol=0)
-    return bool((is_sum & (np.abs(rows[-1]) > 2 * np.abs(others).max(axis=0))).any())
-
-
-def _are_distinct_integers(numbers: pl.Series) -> bool:
-    return numbers.n_unique() == len(numbers) and (numbers == numbers.round()).all()
-
-
-def _why_not_a_feature(name: str, cells: pl.Series, numbers: pl.Series) -> str | None:
-    if numbers.null_count() * 2 > len(numbers):
-        unparsed = cells.filter(numbers.is_null()).drop_nulls()
-        unparsed = unparsed.filter(~unparsed.str.strip_chars().str.to_lowercase().is_in(MISSING))
-        if unparsed.is_empty() and not numbers.count():
-            return "empty"
-        sample = unparsed.head(_SAMPLE_ROWS).str
-        looks_numeric = sample.contains(_FORMATTED_NUMBER) & ~sample.contains(_DOTTED_DATE)
-        if len(unparsed) > 4 * numbers.count() and looks_numeric.sum() * 2 < len(looks_numeric):
-            return "text"
-    if _ID_NAME.search(name) or (name.lower().endswith("id") and _are_distinct_integers(numbers)):
-        return "an id"
-    if re.fullmatch("cluster(_new)*", name):
-        return "earlier labels"
-    if (
-        len(numbers) > 2
-        and numbers[0] in (0, 1)
-        and (numbers.diff()[1:] == 1).all(ignore_nulls=False)
-    ):
-        return "row numbers"
+def _check(column: Column, totals: HostArray, skip_unreadable: bool) -> str | None:
+    """Raise if the column cannot be used, or return a warning about the cells that became gaps."""
+    name = f"Column {column.name!r}"
+    if column.kind in (Kind.TEXT, Kind.DATES):
+        example = str(column.cells.drop_nulls()[0])[:40]
+        raise ValueError(f"{name} holds {column.kind.value} such as {example!r}, not numbers.")
+    if column.fault:
+        raise ValueError(f"{name} {column.fault}, or --ignore the column.")
+    unreadable = np.setdiff1d(column.unreadable, totals)
+    if unreadable.size and not skip_unreadable:
+        raise ValueError(
+            f"{name} has {_cells_at(column, unreadable)}, where a number is needed. "
+            "Mend it, --ignore the column, or pass --skip-unreadable to take such cells for gaps."
+        )
+    if (skipped := np.union1d(unreadable, np.setdiff1d(column.words, totals))).size:
+        return f"{name} has {_cells_at(column, skipped)}. Such cells count as gaps."
     return None
+
+
+def _cells_at(column: Column, rows: HostArray) -> str:
+    more = f" (and {counted(len(rows) - 1, 'more such cell')})" if len(rows) > 1 else ""
+    return f"{column.cells[int(rows[0])][:40]!r} in data row {rows[0] + 1:,}{more}"

@@ -1,0 +1,126 @@
+"""Numeric columns that are not measurements: ids, codes, dates, labels and constants."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from gpuclust.tables.columns import Column
+from gpuclust_backends.protocol import HostArray
+
+# Names are matched as lower-case words with single spaces between them.
+_ID = re.compile(r"(.* )?(id|uuid|guid)|id .*")
+_WHOLE_ID = re.compile(
+    r"(.* )?(number|no|nr|code|key|#)|num|index|idx|row(name| names?)?|unnamed 0( \d+)?"
+    r"|(index )?level \d|(row|record|sample|serial|order|invoice|account) ?num"
+)
+_CODE = re.compile(
+    r"(.* )?(zip|zipcode|postcode|postal|plz|(tele)?phone|tel|fax|ssn|isbn|ean|upc|sku|fips)"
+    r"( ?\d)?|mobile"
+)
+_CLASS = re.compile(r"(true |class )?labels?|class|target|species|category")
+_TIME = re.compile(r"\b(date\w*|datum|day|time\w*|ts|epoch|created|updated|modified|dob)\b| at$")
+_EARLIER_LABELS = re.compile(r"cluster(_new)*")
+_EARLIER_CONFIDENCE = re.compile(r"confidence(_new)*")
+#: 1985 to 2065, in seconds since 1970 and in a spreadsheet's days.
+_EPOCH_SECONDS = (5e8, 3e9)
+_SERIAL_DAYS = (10_000, 60_000)
+#: A pattern in fewer values than this may be chance.
+_TELLING = 10
+_SAMPLE = 1000
+
+
+def why_no_measurement(
+    column: Column, known: HostArray, previous_name: str, is_unnamed: bool
+) -> str | None:
+    """The reason to leave a column out, if any. `known` holds its values, without the gaps."""
+    words = _words(column.name)
+    is_whole = _are_whole(known[:_SAMPLE]) and _are_whole(known)
+    if _EARLIER_LABELS.fullmatch(column.name) or (
+        _EARLIER_CONFIDENCE.fullmatch(column.name) and _EARLIER_LABELS.fullmatch(previous_name)
+    ):
+        return "an earlier result"
+    if _ID.fullmatch(words) and (is_whole or words == "id"):
+        return "an id"
+    if is_unnamed and column.position == 0:
+        return "an index"
+    if _is_date(words, known, is_whole):
+        return "dates"
+    if is_whole and (reason := _why_whole_numbers_are_not(column, words, known)):
+        return reason
+    return "constant" if len(known) > 1 and known.min() == known.max() else None
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name).lower()
+    return " ".join(re.findall(r"[^\W_]+|#", spaced))
+
+
+def _are_whole(values: HostArray) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _why_whole_numbers_are_not(column: Column, words: str, known: HostArray) -> str | None:
+    sample = known[:_SAMPLE]
+    distinct_share = len(np.unique(sample)) / len(sample)
+    if _WHOLE_ID.fullmatch(words) or (words.endswith("id") and distinct_share == 1):
+        return "an id"
+    if _CODE.fullmatch(words) and (words != "mobile" or known.min() > 1e6):
+        return "codes"
+    if _CLASS.fullmatch(words) and distinct_share <= 0.5:
+        return "class labels"
+    if _are_row_numbers(known, distinct_share):
+        return "row numbers"
+    if len(known) >= _TELLING and distinct_share > 0.9 and _have_one_long_length(known):
+        return "long codes"
+    if column.cells.dtype == pl.String:
+        mixed = column.cells.gather(column.unreadable).str.contains(r"^\s*\p{Lu}|\d\p{Lu}+\s*$")
+        if mixed.sum() > max(len(known) / 100, 2):
+            return f"codes such as {column.cells[int(column.unreadable[mixed.arg_max()])][:20]!r}"
+        cells = column.cells.head(_SAMPLE).str
+        is_padded = cells.contains(r"^\s*0\d{2,}\s*$").any()
+        if is_padded or cells.contains(r"^\s*\+[\d ]{9,}$").any():
+            return "codes"
+    return None
+
+
+def _are_row_numbers(known: HostArray, distinct_share: float) -> bool:
+    """Counting up or down, perhaps with rows removed, restarts or a shuffle."""
+    steps = np.diff(known)
+    if len(known) < _TELLING:
+        return len(known) > 2 and known[0] in (0, 1) and bool((steps == 1).all())
+    if max((steps == 1).mean(), (steps == -1).mean()) >= (0.5 if (steps > 0).all() else 0.9):
+        return True
+    is_full_range = distinct_share == 1 and np.ptp(known) + 1 == len(known)
+    return bool(is_full_range and len(np.unique(known)) == len(known))
+
+
+def _have_one_long_length(known: HostArray) -> bool:
+    """Account and phone numbers do; amounts that large differ in length."""
+    low, high = known.min(), known.max()
+    return bool(low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}"))
+
+
+def _is_date(words: str, known: HostArray, is_whole: bool) -> bool:
+    low, high = known.min(), known.max()
+
+    def lies_in(start: float, stop: float) -> bool:
+        return bool(start <= low and high <= stop)
+
+    if is_whole and words in ("year", "yr", "jahr") and lies_in(1000, 2200):
+        return True
+    if _TIME.search(words):
+        start, stop = _EPOCH_SECONDS
+        if any(lies_in(start * 1000.0**power, stop * 1000.0**power) for power in range(4)):
+            return True
+        if re.search(r"date|datum|^day$|stamp|created|dob| at$", words) and lies_in(*_SERIAL_DAYS):
+            return True
+    if not is_whole:
+        return False
+    if lies_in(1900_01_01, 2100_12_31):
+        return _are_within(known // 100 % 100, 12) and _are_within(known % 100, 31)
+    return lies_in(1900_01, 2100_12) and _are_within(known % 100, 12)
+
+
+def _are_within(values: HostArray, most: int) -> bool:
+    return bool(values.min() >= 1 and values.max() <= most)

@@ -1,0 +1,32 @@
+"""Known classes, to score a clustering against."""
+
+import numpy as np
+import polars as pl
+
+from gpuclust.tables import numbers
+from gpuclust.tables.choosing import find_column
+from gpuclust.tables.table import Matrix, Source
+from gpuclust_backends.protocol import HostArray
+
+
+def read_truth(source: Source, name: str) -> tuple[HostArray, list[str]]:
+    """A class number for each row, or -1 if it has none, and the columns that give it away."""
+    if isinstance(source, Matrix) and name in source.vectors:
+        cells, taken = pl.Series(source.vectors[name]), []
+    elif isinstance(source, Matrix):
+        position = find_column([*source.vectors, *source.names], name) - len(source.vectors)
+        if position < 0:
+            return read_truth(source, list(source.vectors)[position])
+        cells, taken = pl.Series(np.array(source.values[:, position])), [name]
+    else:
+        cells, taken = source.cells.to_series(find_column(source.names, name)), [name]
+    if cells.dtype.is_nested():
+        raise ValueError(f"Column {name!r} holds lists or records, not classes.")
+    text = cells.cast(pl.String).str.strip_chars()
+    # `None` is a common class, as in a column of treatments.
+    is_known = ~numbers.is_missing(text) | (text.str.to_lowercase() == "none").fill_null(False)
+    if not is_known.any():
+        raise ValueError(f"Column {name!r} has no classes to score against.")
+    return np.where(
+        is_known.to_numpy(), text.rank("dense").fill_null(0).to_numpy().astype(int), -1
+    ), taken
