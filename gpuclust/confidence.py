@@ -8,15 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.affinity.estimator import TLBOAffinityPropagation
 from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
+from gpuclust.devices import backend_for_new_rows
 from gpuclust.flinca.density import close_neighbors
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.points import for_metric
 from gpuclust.validation import check_rows
-from gpuclust_backends import get_backend
-from gpuclust_backends.protocol import Array, HostArray, no_progress
+from gpuclust_backends import HOST, moved
+from gpuclust_backends.protocol import Array, HostArray, no_progress, slices
 
-#: Values in one block of rows: few enough to stay in the cache, or to be worth a search.
-_TABLE_VALUES, _SEARCH_VALUES = 1 << 19, 1 << 23
+#: Values in a block of rows that is worth a search.
+_SEARCH_VALUES = 1 << 23
 
 
 def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray:
@@ -29,7 +30,7 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
     `fitted` says that `points` are the fitted rows, in order, which spares FLINCA a search.
     """
     check_is_fitted(model, "labels_")
-    rows = check_rows(model, points, reset=False)
+    rows = moved(check_rows(model, points, reset=False), HOST)
     if fitted and len(rows) != len(model.labels_):
         raise ValueError(f"The model was fitted on {len(model.labels_)} rows, not {len(rows)}.")
     if model._metric != "precomputed":
@@ -41,14 +42,9 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
     return _by_centres(model, rows)
 
 
-def _blocks(n_rows: int, width: int, n_values: int) -> list[slice]:
-    size = 1 + n_values // width
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
-
-
 def _by_density(model: FLINCA, rows: HostArray) -> HostArray:
     """The nearest fitted row's value, less for a row beyond that one's close neighbours."""
-    backend, known = get_backend(model.backend_), model._lookup.points
+    backend, known = backend_for_new_rows(model, rows), model._lookup.points
     n_close = close_neighbors(len(known), len(known))
     of_point = np.zeros(len(known))
     of_point[model._point_of_row] = 1 - model.outlier_scores_
@@ -59,7 +55,7 @@ def _by_density(model: FLINCA, rows: HostArray) -> HostArray:
         return found[:, rank], np.linalg.norm(offsets, axis=1)
 
     values = np.empty(len(rows))
-    for block in _blocks(len(rows), rows.shape[1] + n_close, _SEARCH_VALUES):
+    for block in slices(len(rows), _SEARCH_VALUES // (rows.shape[1] + n_close)):
         nearest, gaps = neighbor(model._frame.place(rows[block]), 0)
         values[block] = of_point[nearest]
         if (is_new := gaps > 0).any():
@@ -71,20 +67,20 @@ def _by_density(model: FLINCA, rows: HostArray) -> HostArray:
 
 def _by_centres(model: Any, rows: HostArray) -> HostArray:
     values = np.empty(len(rows))
-    blocks = _blocks(len(rows), rows.shape[1] + model.n_clusters_, _TABLE_VALUES)
+    width = 2 * (rows.shape[1] + model.n_clusters_)
     if model._metric == "precomputed":
-        for block in blocks:
+        for block in HOST.batches(len(rows), width):
             # As in a fit, a similarity is read as a ceiling less a squared distance.
             similarities = rows[block].astype(float) / 2
             ceilings = similarities.max(axis=1, keepdims=True, initial=0)
             values[block] = _margins(np.sqrt(ceilings - similarities[:, model._exemplars]))
         return values
 
-    backend = get_backend(model.backend_)
+    backend = backend_for_new_rows(model, rows)
     has_exemplars = isinstance(model, TLBOAffinityPropagation)
     places = model._frame.place(model._exemplar_rows, float) if has_exemplars else model._centres
     centres = backend.to_device(places)
-    for block in blocks:
+    for block in backend.batches(len(rows), width):
         points = backend.to_device(model._frame.place(rows[block], float))
         if isinstance(model, FireflyFuzzyCMeans):
             found = backend.memberships(points, centres, model.m_).max(axis=1)

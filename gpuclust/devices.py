@@ -1,13 +1,13 @@
 """Other libraries' arrays in and out, and the choice of the device for a job."""
 
+import sys
 from typing import Any
 
-import array_api_compat
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
-from gpuclust_backends import HOST, get_backend, gpu_or_host, home_of
+from gpuclust_backends import HOST, get_backend, gpu_or_host, home_of, moved
 from gpuclust_backends.protocol import Array, Backend
 
 #: A job may take this share of a device's free memory.
@@ -23,26 +23,37 @@ def imported(X: Any, gpu_allowed: bool = False) -> Any:
     """
     if not _is_foreign(X):
         return X
-    if array_api_compat.is_torch_array(X):
+    if _is_instance(X, "torch", "Tensor"):
         # Embeddings often carry a gradient, or are in bfloat16, which NumPy lacks.
         X = X.detach().float() if X.is_floating_point() and X.element_size() < 4 else X.detach()
-        if X.is_sparse or X.is_sparse_csr:
+        if X.layout != sys.modules["torch"].strided:
             raise TypeError("X is a sparse tensor, but dense data is required. Use X.to_dense().")
     device = X.__dlpack_device__()[0]
     if device in _CUDA and gpu_allowed and (backend := gpu_or_host()) is not HOST:
         return backend.to_device(backend.xp.from_dlpack(X))
-    if array_api_compat.is_torch_array(X):
+    if _is_instance(X, "torch", "Tensor"):
         return X.cpu().numpy()
     return np.from_dlpack(X, device=None if device == _CPU else "cpu")
 
 
 def like(X: Any, result: Array) -> Array:
     """The result as the kind of array that X is, on X's device. NumPy if X is not an array."""
-    if not (_is_foreign(X) and array_api_compat.is_array_api_obj(X)):
-        return home_of(result).to_host(result)
-    xp = array_api_compat.array_namespace(X)
+    if _is_instance(X, "cupy", "ndarray"):
+        with X.device:
+            return sys.modules["cupy"].asarray(result)
+    if _is_instance(X, "torch", "Tensor"):
+        xp = sys.modules["torch"]
+    elif _is_foreign(X) and hasattr(X, "__array_namespace__"):
+        xp = X.__array_namespace__()
+    else:
+        return moved(result, HOST)
     result = result if isinstance(result, np.ndarray) else xp.from_dlpack(result)
-    return xp.asarray(result, device=array_api_compat.device(X))
+    return xp.asarray(result, device=X.device)
+
+
+def _is_instance(X: Any, library: str, kind: str) -> bool:
+    """CuPy and PyTorch lack the standard's way to name their module, and are slow to import."""
+    return isinstance(X, getattr(sys.modules.get(library), kind, ()))
 
 
 def _is_foreign(X: Any) -> bool:

@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, same_partition
 from standin.arrays import LEDGER
 
+import gpuclust
 import gpuclust_backends
 from gpuclust import FLINCA, FireflyFuzzyCMeans, FruitFlyKMeans, TLBOAffinityPropagation
 from gpuclust.centroids import estimator as centroid_estimator
+from gpuclust.confidence import confidence
 from gpuclust.flinca import estimator as flinca_estimator
 from gpuclust_backends.cuda import hardware
 
@@ -128,14 +130,18 @@ def test_the_numpy_backend_takes_device_arrays(gpu, kind):
 
 
 @each_kind
-def test_a_model_from_a_gpu_predicts_the_same_without_one(gpu, no_gpu, kind):
+def test_a_model_from_a_gpu_predicts_the_same_without_one(gpu, no_gpu, tmp_path, kind):
     X = clusters(40)[0]
     model = kind(backend="cupy", random_state=0).fit(X)
     expected, saved = outputs(model, X + 1), pickle.dumps(model)
     assert b"cuda" not in saved
+    gpuclust.save(model, tmp_path / "model.npz")
+    sureness = confidence(model, gpu.to_device(X + 1))
     no_gpu()
-    for found, before in zip(outputs(pickle.loads(saved), X + 1), expected, strict=True):
-        assert_allclose(found, before)
+    for opened in (pickle.loads(saved), gpuclust.load(tmp_path / "model.npz")):
+        for found, before in zip(outputs(opened, X + 1), expected, strict=True):
+            assert_allclose(found, before)
+        assert_allclose(confidence(opened, X + 1), sureness, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,9 @@ class Backend(Protocol):
     def free_memory(self) -> int:
         """The bytes that can be allocated on the device."""
 
+    def devices(self) -> list[str]:
+        """A line on each device, for people."""
+
     def take(self, array: Array, rows: HostArray) -> Array:
         """`array[rows]`, for valid row numbers on the host."""
 

@@ -12,7 +12,7 @@ from gpuclust.atomic import replacing
 from gpuclust.model_file import archive, parameters
 from gpuclust.model_file.fields import Reader, require
 from gpuclust.model_file.layouts import LAYOUTS, layout_of
-from gpuclust_backends import BACKEND_NAMES, get_backend
+from gpuclust_backends import BACKEND_NAMES
 
 FORMAT = "gpuclust model"
 #: Raise this when an earlier release would misread a file, and keep reading every lower one.
@@ -118,12 +118,4 @@ def _restore(header: dict[str, Any], contents: archive.Archive) -> Any:
 
     reader = Reader(contents, {"features": n_features, "clusters": n_clusters})
     layout.restore(model, reader.state(layout.fields(metric)))
-    _move_off_missing_device(model)
     return model
-
-
-def _move_off_missing_device(model: Any) -> None:
-    try:
-        get_backend(model.backend_)
-    except RuntimeError:
-        model.backend, model.backend_ = "auto", "numpy"

@@ -24,6 +24,9 @@ class StandIn(Gpu):
     def free_memory(self):
         return LEDGER.capacity - LEDGER.held
 
+    def devices(self):
+        return ["a stand-in"]
+
     def number(self):
         return 0
 

@@ -10,8 +10,9 @@ from gpuclust_backends.cpu import affinity_steps, bisection, fuzzy, nearest
 from gpuclust_backends.cpu.cells import CellIndex
 from gpuclust_backends.cpu.contacts import contacts
 from gpuclust_backends.cpu.kdtree import KDTree
+from gpuclust_backends.cpu.lanes import HAS_AVX512
 from gpuclust_backends.cpu.loops import loop_over
-from gpuclust_backends.cpu.threads import fill_rows, gather, read_only
+from gpuclust_backends.cpu.threads import fill_rows, gather, read_only, thread_count
 from gpuclust_backends.keops import Keops, KeopsIndex
 from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod, Tally, slices
 from gpuclust_backends.steps.shared import SharedSteps
@@ -39,6 +40,10 @@ class NumpyBackend(SharedSteps):
     bisect = staticmethod(bisection.bisect)
     contacts = staticmethod(contacts)
     affinity_sweep = staticmethod(affinity_steps.sweep)
+
+    def devices(self) -> list[str]:
+        vectors = ", AVX-512" if HAS_AVX512 else ""
+        return [f"{thread_count()} threads{vectors}, {self.free_memory() / 2**30:.1f} GiB free"]
 
     def free_memory(self) -> int:
         return int(psutil.virtual_memory().available)

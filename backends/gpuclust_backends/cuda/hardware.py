@@ -26,6 +26,20 @@ class CudaGpu(Gpu):
         free = int(self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes())
         return min(free, int(pool.get_limit() - pool.used_bytes())) if pool.get_limit() else free
 
+    def devices(self) -> list[str]:
+        runtime = self.xp.cuda.runtime
+        versions = runtime.driverGetVersion(), runtime.runtimeGetVersion()
+        driver, library = (f"{version // 1000}.{version % 1000 // 10}" for version in versions)
+        lines = [f"CUDA driver {driver}, runtime {library}"]
+        for number in range(runtime.getDeviceCount()):
+            about = runtime.getDeviceProperties(number)
+            use = f", in use, {self.free_memory() / 2**30:.1f} GiB free" * (number == self.number())
+            lines.append(
+                f"GPU {number}: {about['name'].decode()}, sm_{about['major']}{about['minor']}, "
+                f"{about['totalGlobalMem'] / 2**30:.1f} GiB{use}"
+            )
+        return lines
+
     def number(self) -> int:
         return int(self.xp.cuda.runtime.getDevice())
 
