@@ -5,13 +5,17 @@ from standin.arrays import LEDGER
 from standin.devices import CompiledGpu
 
 import gpuclust_backends
-from gpuclust_backends import HOST, gpu_or_host
+from gpuclust_backends import HOST, get_backend, gpu_or_host
 from gpuclust_backends.cuda.backend import CupyBackend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 REAL_GPU = pytest.param("real_gpu", marks=pytest.mark.gpu)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail GPU tests, not skip them")
 
 
 @pytest.fixture
@@ -25,10 +29,10 @@ def standin(monkeypatch):
 
 
 @pytest.fixture
-def real_gpu():
-    if gpu_or_host() is HOST:
+def real_gpu(request):
+    if gpu_or_host() is HOST and not request.config.getoption("--require-gpu"):
         pytest.skip("needs a GPU")
-    return gpu_or_host()
+    return get_backend("cupy")
 
 
 @pytest.fixture(params=["standin", REAL_GPU])

@@ -57,7 +57,9 @@ def test_every_kernel_agrees_with_the_reference_in_the_simulator():
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_every_kernel_compiles_in_both_precisions(kernels, target):
     compiled = {
-        dtype: {k["name"].split(".")[1] for k in kernels if (k["target"], k["dtype"]) == (target, dtype)}
+        dtype: {
+            k["name"].split(".")[1] for k in kernels if (k["target"], k["dtype"]) == (target, dtype)
+        }
         for dtype in ("float32", "float64")
     }
     assert compiled["float32"] == launched_bodies()
@@ -96,7 +98,13 @@ def keywords_of(function):
 def test_the_standin_offers_only_what_cupy_has():
     import cupy
 
-    offered = {**arrays.CREATORS, **arrays.FUNCTIONS, "asarray": "order", "asnumpy": "", "from_dlpack": ""}
+    offered = {
+        **arrays.CREATORS,
+        **arrays.FUNCTIONS,
+        "asarray": "order",
+        "asnumpy": "",
+        "from_dlpack": "",
+    }
     for owner, listed in ((cupy, offered), (cupy.ndarray, arrays.METHODS)):
         for name, keywords in listed.items():
             function = getattr(owner, name)

@@ -29,7 +29,7 @@ FUNCTIONS = {
 UFUNCS = dict.fromkeys(("isfinite", "isnan", "ldexp", "maximum", "minimum", "sqrt"), "out")
 METHODS = {
     **dict.fromkeys(("all", "any", "argmax", "argmin", "max", "mean", "min", "take"), "axis"),
-    **dict.fromkeys(("copy", "nonzero", "ravel", "reshape"), ""),
+    **dict.fromkeys(("copy", "nonzero", "ravel", "reshape", "squeeze"), ""),
     "astype": "copy",
     "cumsum": "axis dtype",
     "sum": "axis dtype",

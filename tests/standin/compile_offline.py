@@ -37,7 +37,8 @@ class RecordingGpu(CompiledGpu):
     def _note(self, body, kernel, *arguments):
         name = f"{body.__module__.rpartition('.')[2]}.{body.__name__}"
         self.launches.setdefault(
-            (kernel, tuple(map(kernel.typeof_pyval, unwrap(arguments)))), (name, self.dtype, self.check)
+            (kernel, tuple(map(kernel.typeof_pyval, unwrap(arguments)))),
+            (name, self.dtype, self.check),
         )
 
 
