@@ -19,7 +19,7 @@ __all__ = [
     "load",
     "save",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
 _MODULES = {
