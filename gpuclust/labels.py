@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust_backends.cpu.threads import gather
+from gpuclust_backends.cpu.threads import fill_rows, gather
 from gpuclust_backends.protocol import HostArray
 
 
@@ -20,9 +20,11 @@ def largest_first(groups: HostArray, weights: HostArray) -> HostArray:
 
 def inverse(order: HostArray) -> HostArray:
     """Where each item went in a permutation."""
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
-    return places
+
+    def scatter(start: int, stop: int, places: HostArray) -> None:
+        places[order[start:stop]] = np.arange(start, stop, dtype=np.int32)
+
+    return fill_rows(scatter, np.empty(len(order), np.int32))
 
 
 def group_maxima(groups: HostArray, values: HostArray) -> HostArray:

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust_backends import home_of
+from gpuclust.labels import inverse
+from gpuclust_backends import HOST, home_of
 from gpuclust_backends.protocol import Array, HostArray
 
 METRICS = ("euclidean", "cosine")
@@ -58,6 +59,8 @@ def find_distinct(rows: Array) -> Distinct:
         order[runs] = order[runs[np.lexsort((*rows_on_host(rows, order[runs]).T, keys[runs]))]]
         is_new[ties] = _differs_from_previous(rows, order, ties)
 
+    if is_new.all():
+        return Distinct(order, inverse(order))
     point_of_row = np.empty(n, np.int32)
     point_of_row[order] = is_new.cumsum(dtype=np.int32) - 1
     return Distinct(np.minimum.reduceat(order, np.flatnonzero(is_new)), point_of_row)
@@ -75,10 +78,14 @@ class Collapsed(NamedTuple):
 def collapse(rows: Array, weights: HostArray) -> Collapsed:
     """Drop the rows of weight 0, and add up the weights of equal rows."""
     counted = np.flatnonzero(weights)
-    firsts, points = find_distinct(
-        rows if len(counted) == len(rows) else home_of(rows).take(rows, counted)
-    )
-    return Collapsed(counted, points, counted[firsts], np.bincount(points, weights[counted]))
+    if len(counted) == len(rows):
+        firsts, points = find_distinct(rows)
+    else:
+        firsts, points = find_distinct(home_of(rows).take(rows, counted))
+        firsts = counted[firsts]
+    if len(firsts) == len(counted):
+        return Collapsed(counted, points, firsts, HOST.take(weights, firsts))
+    return Collapsed(counted, points, firsts, np.bincount(points, weights[counted]))
 
 
 def _differs_from_previous(rows: Array, order: HostArray, places: HostArray) -> HostArray:

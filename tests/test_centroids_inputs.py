@@ -89,6 +89,7 @@ def test_a_row_too_far_to_measure_is_named_unless_it_has_no_weight(Model):
         Model(4).fit(X)
     model = Model(3, random_state=0).fit(X, sample_weight=np.arange(151) < 150)
     assert same_partition(model.labels_[:150], truth)
+    assert np.isfinite(model.history_).all()
 
 
 def test_unused_centres_give_a_warning():

@@ -54,7 +54,9 @@ def test_same_results_as_the_cpu_and_on_a_rerun(gpu, kind, size, d, dtype):
     for name, value in vars(first).items():
         if name.endswith("_") and isinstance(value, np.ndarray):
             assert_array_equal(value, getattr(second, name), name)
-    for name in {"inertia_", "objective_", "brightness_", "preference_"} & vars(cpu).keys():
+    for name in {"inertia_", "objective_", "brightness_", "guides_", "preference_"} & vars(
+        cpu
+    ).keys():
         assert_allclose(getattr(first, name), getattr(cpu, name), rtol=1e-4, atol=1e-4)
 
 
@@ -170,9 +172,10 @@ def test_traffic_is_one_upload_and_a_few_values_a_row(standin, kind):
     X = clusters(4000 if kind is not FLINCA else 500, 200)[0]
     kind(backend="cupy", random_state=0).fit(X)
     # FLINCA's merge needs the points and the close neighbours, once.
-    most_back = X.nbytes + 300 * len(X) if kind is FLINCA else 0.5 * X.nbytes
+    most_back = X.nbytes + 200 * len(X) if kind is FLINCA else 0.5 * X.nbytes
     assert X.nbytes <= LEDGER.uploaded < 1.5 * X.nbytes
-    assert LEDGER.downloaded < most_back + 2 * 8 * 1024 * 200
+    # The frame is chosen on a sample of 1,024 rows, and FLINCA looks for rounding in another.
+    assert LEDGER.downloaded < most_back + 2 * X[:1024].nbytes
     assert LEDGER.transfers < (150 if kind is FLINCA else 4000)
 
 

@@ -86,7 +86,7 @@ class Points:
         self._weights_on_device = self._backend.to_device(weights)
         self.sample, self._sample_weights = _sample(weights, _SCORED_POINTS, n_rows)
         self._scored_on_device = self._backend.take(self._points, self.sample).astype(float)
-        self._scored = self._backend.to_host(self._scored_on_device)
+        self._scored = self.places(self.sample)
         centre = np.average(self._scored, axis=0, weights=self._sample_weights)
         self._to_centre = _squares(np, self._scored - centre)
 

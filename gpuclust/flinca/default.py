@@ -1,6 +1,7 @@
 """The default variant: from brightness to groves, and from groves to a hierarchy."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gpuclust.flinca.forest import find_guides, groves_of, trees_of
 from gpuclust.flinca.hills import two_hill_gain
 from gpuclust.flinca.merge import Joins, describe, join_all
 from gpuclust.labels import without_gaps
+from gpuclust_backends import HOST
 from gpuclust_backends.protocol import Array, Backend, Contacts, HostArray, Neighbors
 
 #: The fewest typical points that make a cluster, unless the user says otherwise.
@@ -18,6 +20,8 @@ LEAST_K = 5
 #: The most mass that a grove is asked to have, so that many small clusters can be found.
 _GROVE_CAP = 100
 _VOTING_ROUNDS = 3
+#: Most points find a guide in this many columns, so only the others' whole rows leave a GPU.
+_FIRST_COLUMNS = 6
 #: How much a join's two-hill gain adds to its separation.
 _HILLS = 0.6
 #: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
@@ -32,20 +36,21 @@ def usual_grove_size(n: int) -> float:
 
 
 def grow_groves(
-    backend: Backend, field: Field, sizes: HostArray, least_size: float, usual_size: float
+    backend: Backend,
+    field: Field,
+    brightness: HostArray,
+    sizes: HostArray,
+    least_size: float,
+    usual_size: float,
 ) -> tuple[HostArray, HostArray]:
     """Return each point's guide, and its grove: the smallest unit that can be a cluster."""
     to_host = backend.to_host
-    n, width = field.graph.indices.shape
-    columns = close_neighbors(n, width) + 1
-    close = Neighbors(*(to_host(table[:, :columns]) for table in field.graph))
-    brightness = to_host(field.density)
-    guides = find_guides(close, brightness, np.full(n, columns, np.int32), to_host(field.reach))
+    guides = _guides(backend, field, brightness)
     trees, leaders = trees_of(guides)
 
     contacts, _ = _contacts(backend, field, trees)
     # The more neighbourhoods there are, the higher the tallest chance peak.
-    errors = max(0.5, 0.3 * math.log(n / 1000))
+    errors = max(0.5, 0.3 * math.log(len(guides) / 1000))
     noise = errors * np.sqrt(2 / to_host(field.k)[leaders].clip(min=1))
     tree_sizes = np.bincount(trees, sizes)
     groves = groves_of(contacts, brightness[leaders], noise, tree_sizes, least_size, usual_size)[
@@ -80,6 +85,21 @@ def join_groves(
         _LINE_ALLOWANCE * max(_THIN - field.dimension, 0) * max(math.log(len(groves) / 100), 0)
     )
     return Joins(children, separations)
+
+
+def _guides(backend: Backend, field: Field, brightness: HostArray) -> HostArray:
+    reach, close = backend.to_host(field.reach), close_neighbors(*field.graph.indices.shape) + 1
+
+    def search(tables: Iterable[Array], columns: int) -> HostArray:
+        graph = Neighbors(*(backend.to_host(table[:, :columns]) for table in tables))
+        return find_guides(graph, brightness, np.full(len(graph.indices), columns, np.int32), reach)
+
+    if backend is HOST or close <= _FIRST_COLUMNS:
+        return search(field.graph, close)
+    guides = search(field.graph, _FIRST_COLUMNS)
+    rest = np.flatnonzero(guides == np.arange(len(guides), dtype=np.int32))
+    guides[rest] = search((backend.take(table, rest) for table in field.graph), close)
+    return guides
 
 
 def _say(backend: Backend, field: Field) -> Array:

@@ -162,7 +162,7 @@ def _grow(
         # Rounding in the sums must not cost a cluster of exactly this size its place.
         sizes, least = masses, settings.min_cluster_size / typical * (1 - 1e-9)
         usual = least
-    guides, groves = default.grow_groves(backend, field, sizes, least, usual)
+    guides, groves = default.grow_groves(backend, field, brightness, sizes, least, usual)
     return _Grown(field, brightness, guides, groves, sizes, least, settings.significance)
 
 

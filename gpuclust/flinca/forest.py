@@ -16,9 +16,10 @@ def find_guides(
 ) -> HostArray:
     """Each point's nearest brighter neighbour, or the point itself if it is a leader.
 
-    Point i looks in its first `columns[i]` columns, at neighbours j at most `reach[j]` away.
+    The graph may have the rows of only some points. Row r looks in its first `columns[r]` columns,
+    at neighbours j at most `reach[j]` away.
     """
-    guides = np.empty(len(brightness), np.int32)
+    guides = np.empty(len(columns), np.int32)
     return fill_rows(_find_guides, guides, *graph, brightness, columns, reach)
 
 
@@ -33,12 +34,12 @@ def _find_guides(
     columns: HostArray,
     reach: HostArray,
 ) -> None:
-    for i in range(start, stop):
-        guides[i] = i
-        for c in range(1, columns[i]):
-            j = indices[i, c]
-            if brightness[j] > brightness[i] and distances[i, c] <= reach[j]:
-                guides[i] = j
+    for row in range(start, stop):
+        guides[row] = i = indices[row, 0]
+        for c in range(1, columns[row]):
+            j = indices[row, c]
+            if brightness[j] > brightness[i] and distances[row, c] <= reach[j]:
+                guides[row] = j
                 break
 
 
