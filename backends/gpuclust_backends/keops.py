@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust_backends.cuda.gpu import Gpu
-from gpuclust_backends.protocol import Array, Neighbors, Progress, check_search, no_progress, slices
+from gpuclust_backends.index import BaseIndex
+from gpuclust_backends.protocol import Array, Neighbors, Progress, slices
 
 #: KeOps carries indices in the points' dtype, and refuses more than this in float32.
 _FLOAT32_ROWS = 16_000_000
@@ -115,7 +116,7 @@ class _DevicePointer:
 
 
 @dataclass(frozen=True, eq=False)
-class KeopsIndex:
+class KeopsIndex(BaseIndex):
     """A `NeighborIndex` that compares every pair."""
 
     keops: Keops
@@ -128,21 +129,11 @@ class KeopsIndex:
         """Index (n, d) float32 or float64 points."""
         return cls(keops, points, keops.xp.arange(len(points)))
 
-    def graph(
-        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
-        return self.query(self.points, k, dtype, progress).with_self_first(self.keops.xp)
+    @property
+    def xp(self) -> ModuleType:
+        return self.keops.xp
 
-    def query(
-        self,
-        queries: Array,
-        k: int,
-        dtype: DTypeLike = np.float32,
-        progress: Progress = no_progress,
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        check_search(self.points, queries, k)
+    def _search(self, queries: Array, k: int, dtype: DTypeLike, progress: Progress) -> Neighbors:
         xp, gpu, (count, d) = self.keops.xp, self.keops.gpu, queries.shape
         points = self.points.astype(np.result_type(self.points.dtype, dtype), copy=False)
         found = Neighbors(xp.empty((count, k), dtype), xp.empty((count, k), np.int32))

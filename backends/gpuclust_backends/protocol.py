@@ -25,30 +25,11 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def check_search(points: Array, queries: Array, k: int) -> None:
-    """Refuse a search that would take a kernel out of bounds, as kernels check none."""
-    if queries.shape[1:] != points.shape[1:]:
-        raise ValueError(f"Queries must have {points.shape[1]} columns, not shape {queries.shape}.")
-    if not 1 <= k <= len(points):
-        raise ValueError(f"k must be from 1 to the {len(points)} points, not {k}.")
-
-
 class Neighbors(NamedTuple):
     """One row per query, nearest first."""
 
     distances: Array  # (q, k) Euclidean, not squared
     indices: Array  # (q, k) int32 rows of `NeighborIndex.points`
-
-    def with_self_first(self, xp: ModuleType = np) -> Self:
-        """In a graph, put each point in column 0, in place, where a copy of it came first."""
-        own = xp.arange(len(self.indices), dtype=np.int32)
-        displaced = own[self.indices[:, 0] != own]
-        if not len(displaced):
-            return self
-        own_columns = (self.indices[displaced] == displaced[:, None]).argmax(axis=1)
-        self.indices[displaced, own_columns] = self.indices[displaced, 0]
-        self.indices[displaced, 0] = displaced
-        return self
 
 
 class NeighborIndex(Protocol):

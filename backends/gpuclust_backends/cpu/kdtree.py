@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from gpuclust_backends.cpu.kdtree_build import Layout, kd_sort, lay_out
 from gpuclust_backends.cpu.kdtree_search import Workspace, search
 from gpuclust_backends.cpu.threads import map_blocks
-from gpuclust_backends.protocol import HostArray, Neighbors, Progress, check_search, no_progress
+from gpuclust_backends.index import BaseIndex
+from gpuclust_backends.protocol import HostArray, Neighbors, Progress
 
 # Small inputs need small blocks to share out evenly. Large ones gain from large blocks, because
 # threads then seldom fault on the same fresh page of the result.
@@ -19,7 +20,7 @@ _BLOCK_COUNT = 32
 
 
 @dataclass(frozen=True, eq=False)
-class KDTree:
+class KDTree(BaseIndex):
     """A `NeighborIndex` whose results are exact. Ties go to the lower row of `points`.
 
     Points are compared by squared distance in the dtype asked for. In float32, distances below
@@ -37,28 +38,11 @@ class KDTree:
         points, order = kd_sort(points)
         return cls(points, order, lay_out(points, points.dtype))
 
-    def graph(
-        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
-        check_search(self.points, self.points, k)
-        rows = np.arange(len(self.points))
-        return self._search(self.points, rows, k, dtype, progress).with_self_first()
-
-    def query(
-        self,
-        queries: HostArray,
-        k: int,
-        dtype: DTypeLike = np.float32,
-        progress: Progress = no_progress,
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        check_search(self.points, queries, k)
-        return self._search(*kd_sort(queries), k, dtype, progress)
-
     def _search(
-        self, queries: HostArray, targets: HostArray, k: int, dtype: DTypeLike, progress: Progress
+        self, queries: HostArray, k: int, dtype: DTypeLike, progress: Progress
     ) -> Neighbors:
+        is_sorted = queries is self.points
+        queries, targets = (queries, np.arange(len(queries))) if is_sorted else kd_sort(queries)
         # float32 points are laid out again, on each call, for a float64 result.
         precision = np.promote_types(self.points.dtype, dtype)
         is_wider = precision != self.points.dtype

@@ -7,6 +7,7 @@ about the cell's own centre, where products lose least to cancellation.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Self
 
 import numpy as np
@@ -23,13 +24,12 @@ from gpuclust_backends.cuda.tiles import (
     product_square,
     with_products,
 )
+from gpuclust_backends.index import BaseIndex
 from gpuclust_backends.protocol import (
     Array,
     HostArray,
     Neighbors,
     Progress,
-    check_search,
-    no_progress,
 )
 
 #: A cell costs several launches, so cells are large, and larger as the points grow.
@@ -42,7 +42,7 @@ _SPARE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class CellIndex:
+class CellIndex(BaseIndex):
     """A `NeighborIndex` that compares queries with the nearest cells or, if exact, with all."""
 
     gpu: Gpu
@@ -72,21 +72,11 @@ class CellIndex:
         centres, edges = middle_of(gpu, points)[None], np.array([0, len(points)])
         return cls(gpu, points, gpu.xp.arange(len(points)), centres, edges, True)
 
-    def graph(
-        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
-        return self.query(self.points, k, dtype, progress).with_self_first(self.gpu.xp)
+    @property
+    def xp(self) -> ModuleType:
+        return self.gpu.xp
 
-    def query(
-        self,
-        queries: Array,
-        k: int,
-        dtype: DTypeLike = np.float32,
-        progress: Progress = no_progress,
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        check_search(self.points, queries, k)
+    def _search(self, queries: Array, k: int, dtype: DTypeLike, progress: Progress) -> Neighbors:
         gpu, (n, d) = self.gpu, self.points.shape
         precision, width = np.promote_types(self.points.dtype, dtype), min(k + _SPARE, n)
         found = no_neighbors(gpu, len(queries), k, dtype)

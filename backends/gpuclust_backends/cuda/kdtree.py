@@ -5,6 +5,7 @@ Node 1 is the root, node i has the children 2 i and 2 i + 1, and a leaf is an al
 
 import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,15 @@ from numpy.typing import DTypeLike
 from gpuclust_backends.cuda.gpu import Gpu, thread
 from gpuclust_backends.cuda.heaps import Heaps, no_neighbors, replace_top, write_sorted
 from gpuclust_backends.cuda.tiles import WIDTH, held_square, hold
-from gpuclust_backends.protocol import Array, Neighbors, Progress, check_search, no_progress
+from gpuclust_backends.index import BaseIndex
+from gpuclust_backends.protocol import Array, Neighbors, Progress
 
 _LEAF = 16
 _AXIS_SAMPLE = 64
 
 
 @dataclass(frozen=True, eq=False)
-class KDTree:
+class KDTree(BaseIndex):
     """A `NeighborIndex` whose results are exact."""
 
     gpu: Gpu
@@ -43,21 +45,11 @@ class KDTree:
             boxes[leaves : 2 * leaves, 1] = xp.maximum(left[:, 1], right[:, 1])
         return cls(gpu, points, order, boxes)
 
-    def graph(
-        self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each point. Column 0 is the point itself."""
-        return self.query(self.points, k, dtype, progress).with_self_first(self.gpu.xp)
+    @property
+    def xp(self) -> ModuleType:
+        return self.gpu.xp
 
-    def query(
-        self,
-        queries: Array,
-        k: int,
-        dtype: DTypeLike = np.float32,
-        progress: Progress = no_progress,
-    ) -> Neighbors:
-        """Find the k <= n nearest points to each of the (q, d) queries, in the queries' order."""
-        check_search(self.points, queries, k)
+    def _search(self, queries: Array, k: int, dtype: DTypeLike, progress: Progress) -> Neighbors:
         gpu, d, precision = (
             self.gpu,
             self.points.shape[1],
