@@ -12,6 +12,7 @@ from gpuclust.cli.outputs import MODEL_FILE, holds_a_fit, replacing_all
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.progress import progress_bar
 from gpuclust.tables.features import Features, Input
+from gpuclust.tables.gaps import Donors
 from gpuclust.tables.matching import match_features
 from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.recipe import from_recipe
@@ -61,7 +62,8 @@ def _as_is(model: Any) -> Preparation:
         Input(unnamed(position) if names is None else str(names[position]), position)
         for position in range(count)
     ]
-    return Preparation(inputs, count, names is not None, None, (), None, None, np.empty((0, count)))
+    no_donors = Donors(np.empty((0, count)), 1)
+    return Preparation(inputs, count, names is not None, None, (), None, None, no_donors)
 
 
 def _refuse_gaps(features: Features, measured: Measured) -> None:

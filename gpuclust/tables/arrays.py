@@ -24,7 +24,7 @@ def read_npy(path: Path) -> Source:
 def read_npz(path: Path, wanted: str | None) -> Source:
     """Read the named array, or else the one that holds the rows."""
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = {name: _member(archive, name) for name in archive.files}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"it is not a readable .npz file ({error})") from error

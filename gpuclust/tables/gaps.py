@@ -2,8 +2,8 @@
 
 A column's mean can lie between the clusters, and rows filled with it would gather there. So a gap
 takes its value from the nearest donor, which is a real row. Even then many rows get the same value,
-and such ridges look like clusters. Rows with gaps are therefore labelled after the fit, unless the
-complete rows cannot stand in for them.
+and such ridges look like clusters. Rows with gaps are therefore labelled after the fit, unless they
+are very few or the complete rows cannot stand in for them.
 """
 
 from typing import NamedTuple
@@ -16,9 +16,17 @@ from gpuclust_backends.protocol import HostArray
 _MOST_DONORS = 1000
 _FEWEST_DONORS = 50
 _DONOR_CELLS = 20_000
-_BLOCK_ROWS = 2048
+_MOST_BLENDED = 20
+_BLOCK_ROWS = 256
 #: The usual codes for a gap, which count as such only far below a column's other values.
 _GAP_CODES = (-99, -999, -999.25, -999.9, -9999, -99999, -999999)
+
+
+class Donors(NamedTuple):
+    """Rows that lend their values to rows with gaps."""
+
+    rows: HostArray  # (k, d) in the original units
+    n_blended: int  # a gap gets the mean of this many
 
 
 class Filled(NamedTuple):
@@ -36,38 +44,52 @@ def is_gap_code(least: float, values: HostArray, span: tuple[float, float] | Non
     return bool(others.size and (others.min() >= 0 or others.min() - least > np.ptp(others)))
 
 
-def has_enough_complete_rows(is_complete: HostArray) -> bool:
-    """Whether the complete rows alone can show the clusters."""
+def rows_to_fit(is_complete: HostArray, is_stranger: HostArray) -> HostArray:
+    """The rows that shape the clusters."""
+    if _can_set_aside(is_complete):
+        return np.asarray(is_complete | is_stranger)
+    return np.ones_like(is_complete)
+
+
+def _are_few(is_complete: HostArray) -> bool:
+    """Whether the rows with gaps are so few that they seldom share a donor."""
+    return bool(np.count_nonzero(~is_complete) <= min(len(is_complete), _MOST_DONORS) / 20)
+
+
+def _can_set_aside(is_complete: HostArray) -> bool:
+    """Whether the rows with gaps are many, and the complete rows alone can show the clusters."""
     n_rows = len(is_complete)
-    enough = max(min(n_rows / 2, max(100, n_rows / 20)), min(n_rows, 20))
-    return bool(is_complete.sum() >= enough)
+    enough = max(min(n_rows / 2, max(100, n_rows / 20)), 20)
+    return not _are_few(is_complete) and bool(is_complete.sum() >= enough)
 
 
-def choose_donors(values: HostArray, is_complete: HostArray) -> HostArray:
-    """A sample of complete rows or, if those are too few, of rows completed from each other."""
+def choose_donors(values: HostArray, is_complete: HostArray) -> Donors:
+    """A sample of the rows that will be fitted, completed from each other if need be."""
     count = np.clip(_DONOR_CELLS // values.shape[1], _FEWEST_DONORS, _MOST_DONORS)
-    is_enough = has_enough_complete_rows(is_complete)
-    pool = np.flatnonzero(is_complete if is_enough else ~np.isnan(values).all(axis=1))
+    pool = np.flatnonzero(rows_to_fit(is_complete, np.zeros_like(is_complete)))
     chosen = np.random.default_rng(0).choice(pool, min(count, len(pool)), replace=False)
-    donors = values[np.sort(chosen)].astype(float)
-    if is_enough:
-        return donors
+    rows = values[np.sort(chosen)].astype(float)
+    if is_complete[chosen].all():
+        return Donors(rows, 1)
     from sklearn.impute import KNNImputer  # slow to import, and seldom needed
 
-    is_unseen = np.isnan(donors).all(axis=0)
-    donors[:, is_unseen] = np.nanmedian(values[:, is_unseen], axis=0)
-    unit = _unit(donors)
-    return np.asarray(KNNImputer(n_neighbors=3).fit_transform(donors / unit) * unit)
+    is_unseen = np.isnan(rows).all(axis=0)
+    rows[:, is_unseen] = np.nanmedian(values[:, is_unseen], axis=0)
+    # If many fitted rows have gaps, each needs a fill of its own, which a mean gives.
+    n_blended = 1 if _are_few(is_complete) else int(np.clip(len(rows) // 15, 1, _MOST_BLENDED))
+    unit = _unit(rows)
+    completed = KNNImputer(n_neighbors=n_blended).fit_transform(rows / unit) * unit
+    return Donors(np.where(np.isnan(rows), completed, rows), n_blended)
 
 
-def fill(values: HostArray, is_complete: HostArray, donors: HostArray) -> Filled:
-    """Fill each row from the donor nearest to it in the columns that it has."""
+def fill(values: HostArray, is_complete: HostArray, donors: Donors) -> Filled:
+    """Fill each row from the donors nearest to it in the columns that it has."""
     is_stranger = np.zeros(len(values), bool)
     if is_complete.all():
         return Filled(values, is_stranger)
     filled = np.array(values)
-    centre, unit = np.median(donors, axis=0), _unit(donors)
-    placed = (donors - centre) / unit
+    centre, unit = np.median(donors.rows, axis=0), _unit(donors.rows)
+    placed = (donors.rows - centre) / unit
     reach = _reach(placed)
     terms = np.vstack((placed.T**2, -2 * placed.T))
     incomplete = np.flatnonzero(~is_complete)
@@ -75,12 +97,16 @@ def fill(values: HostArray, is_complete: HostArray, donors: HostArray) -> Filled
         rows = incomplete[start : start + _BLOCK_ROWS]
         is_known = ~np.isnan(values[rows])
         offsets = np.where(is_known, (values[rows] - centre) / unit, 0)
-        nearest = (np.hstack((is_known, offsets)) @ terms).argmin(axis=1)
-        is_far = (is_known * (offsets - placed[nearest]) ** 2).sum(axis=1) > reach
-        # Far from all donors, the nearest changes by chance, which would tear a group apart.
-        borrowed = np.where(is_far[:, None], centre, donors[nearest])
+        # Squared distances, less a term that is the same for all donors.
+        distances = np.hstack((is_known, offsets)) @ terms
+        if (count := donors.n_blended) == 1:
+            borrowed = donors.rows[distances.argmin(axis=1)]
+            is_far = distances.min(axis=1) + (offsets**2).sum(axis=1) > reach
+            # Far from all donors, the nearest changes by chance, which would tear a group apart.
+            borrowed[is_far], is_stranger[rows] = centre, is_far
+        else:
+            borrowed = donors.rows[distances.argpartition(count - 1)[:, :count]].mean(axis=1)
         filled[rows] = np.where(is_known, values[rows], borrowed)
-        is_stranger[rows] = is_far
     return Filled(filled, is_stranger)
 
 

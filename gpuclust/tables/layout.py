@@ -45,9 +45,11 @@ class _Kinds(NamedTuple):
         return cls(filled, number, ~number & ~missing)
 
 
-def find_layout(grid: pl.DataFrame, has_header: bool | None) -> Layout:
+def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int = 0) -> Layout:
     """Split a grid of text cells. With `has_header` None, the cells show whether there is one."""
     lines = np.delete(np.arange(grid.height), _rows_where_all(grid, [None] * grid.width))
+    n_titles = int(np.searchsorted(lines, n_title_lines))
+    lines = lines[n_titles:]
     if not lines.size:
         raise ValueError("it has no rows")
     head = grid[lines[:SAMPLE_ROWS]]
@@ -74,7 +76,7 @@ def find_layout(grid: pl.DataFrame, has_header: bool | None) -> Layout:
         raise ValueError("it has a header but no rows")
 
     skipped = (
-        (first_row - (header is not None), "line", "above the data"),
+        (n_titles + first_row - (header is not None), "line", "above the data"),
         (n_repeats, "repeat", "of the header"),
         (n_notes, "line", "below the data"),
     )
@@ -220,15 +222,17 @@ def _count_footnotes(grid: pl.DataFrame, lines: HostArray, is_numeric: HostArray
     rows = grid[tail]
     kinds = _Kinds.of(rows)
     first_cells = rows.to_series()
-    is_caption = first_cells.str.contains(r":\s*$").fill_null(False).to_numpy()
-    is_alone = (kinds.is_filled.sum(axis=1) == 1) & kinds.is_text.any(axis=1)
-    could_be = is_alone | (is_caption & (is_caption.mean() < 0.5))
+
+    def opens_with(pattern: str) -> HostArray:
+        is_match = first_cells.str.contains(pattern).fill_null(False).to_numpy()
+        return np.asarray(is_match & (is_match.mean() < 0.5))
+
     is_set_apart = np.diff(tail, prepend=tail[0]) > 1
     is_set_apart &= is_set_apart.mean() < 0.5
-    is_note = (
-        is_set_apart | is_caption | first_cells.str.contains(_NOTE).fill_null(False).to_numpy()
-    )
-    if grid.width > 1 and is_numeric[0]:
-        is_note |= first_cells.str.contains(r"\p{L}.* .*\S").fill_null(False).to_numpy()
+    is_prose = opens_with(r"\p{L}.* .*\S") & is_numeric[0] & (grid.width > 1)
+    is_alone = (kinds.is_filled.sum(axis=1) == 1) & kinds.is_text.any(axis=1)
+    is_note = opens_with(r":\s*$") | (opens_with(_NOTE) & (is_alone | is_prose | is_set_apart))
+    is_note |= is_alone & (is_prose | is_set_apart)
+    could_be = is_alone | is_note | opens_with(_NOTE)
     in_last_run = np.logical_and.accumulate(could_be[::-1])[::-1]
     return int(np.logical_or.accumulate(in_last_run & is_note).sum())

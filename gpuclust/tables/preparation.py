@@ -51,7 +51,7 @@ class Preparation:
     missing: tuple[str, ...]
     centre: HostArray | None  # (d,), or None with no scaling
     scale: HostArray | None  # (d,)
-    donors: HostArray  # (k, d) in the original units
+    donors: gaps.Donors
 
     @classmethod
     def learn(
@@ -82,8 +82,7 @@ class Preparation:
         if self.centre is not None:
             values = values - self.centre
             values /= self.scale
-        is_for_fit = is_complete | is_stranger | (not gaps.has_enough_complete_rows(is_complete))
-        return Points(values, is_for_fit)
+        return Points(values, gaps.rows_to_fit(is_complete, is_stranger))
 
 
 def take(array: HostArray, is_taken: HostArray) -> HostArray:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuclust.tables.features import Input
+from gpuclust.tables.gaps import Donors
 from gpuclust.tables.preparation import Preparation
 from gpuclust_backends.protocol import HostArray
 
@@ -31,7 +32,8 @@ def to_recipe(preparation: Preparation) -> dict[str, Any]:
         "missing": list(preparation.missing),
         "centre": None if centre is None else centre.tolist(),
         "scale": None if scale is None else scale.tolist(),
-        "donors": preparation.donors.tolist(),
+        "donors": preparation.donors.rows.tolist(),
+        "n_blended": preparation.donors.n_blended,
     }
 
 
@@ -65,6 +67,9 @@ def _read(recipe: dict[str, Any], n_features: int) -> Preparation:
     if recipe["centre"] is not None or recipe["scale"] is not None:
         centre, scale = (_numbers(recipe[key], (n_features,)) for key in ("centre", "scale"))
         _require(bool((scale > 0).all()), "a scale is not positive")
+    donors = _numbers(recipe["donors"], (len(_typed(recipe["donors"], list)), n_features))
+    n_blended = _typed(recipe["n_blended"], int)
+    _require(1 <= n_blended <= len(donors), "it has too few donors")
     return Preparation(
         inputs,
         n_columns,
@@ -73,7 +78,7 @@ def _read(recipe: dict[str, Any], n_features: int) -> Preparation:
         tuple(_typed(cell, str) for cell in _typed(recipe["missing"], list)),
         centre,
         scale,
-        _numbers(recipe["donors"], (len(_typed(recipe["donors"], list)), n_features)),
+        Donors(donors, n_blended),
     )
 
 

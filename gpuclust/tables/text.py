@@ -1,22 +1,24 @@
-"""Delimited text: chardet finds the encoding, CleverCSV the separator, and Polars the cells."""
+"""Delimited text: chardet finds the encoding, and Polars the cells."""
 
 import csv
 import io
 import re
 from collections import Counter
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import chardet
-import clevercsv
 import polars as pl
 
+from gpuclust.tables.dialect import NO_SEPARATOR, SEPARATORS, find_separator
 from gpuclust.tables.layout import SAMPLE_ROWS, Layout, find_layout
 from gpuclust.tables.table import Reading, Table
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 #: What Excel saves. Among mostly digits, detectors cannot tell other code pages from these.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_NO_SEPARATOR = "\x1f"
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_CHARACTERS = 1 << 20
 _SNIFFED_CHARACTERS = 8000
 
@@ -29,19 +31,22 @@ def read_text(content: bytes, reading: Reading) -> Table:
         separator, text = separator or declared[1], text[declared.end() :]
     if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[!?a-z][^,;\n]*>)', text):
         raise ValueError("it holds JSON or markup, not a table. Save it as CSV or Parquet")
-    text = _without_comment_marks(text)
-    separator = separator or _find_separator(text, reading.decimal)
+    lines = _sample(text).splitlines()[:SAMPLE_ROWS]
+    separator = separator or find_separator(lines, reading.decimal)
+    text = _without_comment_mark(text, lines)
     if separator == " ":
         text = _without_alignment(text)
 
-    widths = [len(row) for row in _sample_rows(text, separator)]
-    layout = find_layout(_grid(text, separator, max(widths, default=1)), reading.header)
+    rows = list(islice(_rows(_sample(text), separator), 2 * SAMPLE_ROWS))
+    widths = [len(row) for row in rows]
+    grid = _grid(text, separator, max(widths, default=1))
+    layout = find_layout(grid, reading.header, _count_title_lines(rows, separator))
     header, cells = _fit_to_header(layout, widths, separator)
     remarks = []
     if encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
         remarks.append(encoding)
-    if separator not in (",", _NO_SEPARATOR):
-        remarks.append(f"separated by {_SEPARATORS.get(separator, repr(separator))}")
+    if separator not in (",", NO_SEPARATOR):
+        remarks.append(f"separated by {SEPARATORS.get(separator, repr(separator))}")
     return Table("text", header, cells, remarks + layout.remarks, separator)
 
 
@@ -66,22 +71,44 @@ def _decode(content: bytes, given: str | None) -> tuple[str, str]:
     return text, encoding
 
 
-def _without_comment_marks(text: str) -> str:
-    """Free the names in `# a b c`, which is how NumPy writes a header."""
-    last_comment = re.match(r"(?:#.*\n)*#(?! of )[ \t]*(?=[^\W\d].*\n[^#])", text)
-    if not last_comment or re.match(r"(?:.*\n){2}(?:.*\n)*?#\w", text[:_SNIFFED_CHARACTERS]):
-        return text
-    return text[: last_comment[0].rindex("#")] + text[last_comment.end() :]
+def _without_comment_mark(text: str, lines: list[str]) -> str:
+    """Free the last comment at the top, since `# a b c` is how NumPy writes a header."""
+    if sum(line.startswith("#") for line in lines) * 2 > len(lines):
+        return text  # such as colours
+    mark = re.match(r"(?:#.*\n)*(#(?! of )[ \t]*)(?=[^\W\d].*\n[^#])", text)
+    return text[: mark.start(1)] + text[mark.end(1) :] if mark else text
+
+
+def _count_title_lines(rows: list[list[str]], separator: str) -> int:
+    """Lines at the top whose length shows them to be prose, though they have separators."""
+    widths = [len(row) for row in rows]
+    if not any(widths) or widths.count(0) * 2 >= len(widths) > 10:
+        return 0
+    usual = Counter(filter(None, reversed(widths))).most_common(1)[0][0]
+    has_number = (
+        len(row) == usual and any(re.fullmatch(r" *-?[\d.,]+", cell) for cell in row)
+        for row in rows
+    )
+    data = next((line for line, is_data in enumerate(has_number) if is_data), 0)
+    ends = [
+        line + 1
+        for line in range(data)
+        if widths[line] not in (0, usual)
+        and (not widths[line + 1] or rows[line][0].startswith("# "))
+    ]
+    if separator == " ":
+        ends += [line + 1 for line in range(data) if 0 < widths[line] < usual - 1]
+    return max(ends, default=0)
 
 
 def _without_alignment(text: str) -> str:
     if '"' in text:
-        return re.sub(r"(?m)[ \t]+(?=\r?$)", "", text)
-    lines = pl.Series(text.splitlines()).str.strip_chars().str.replace(r"^#.*", "")
+        return re.sub(r"(?m)[ \t]+(?=\r?$)|^# .*", "", text)
+    lines = pl.Series(text.splitlines()).str.strip_chars().str.replace(r"^#(\s.*)?$", "")
     return str(lines.str.replace_all(r"[ \t]{2,}|\t", " ").str.join("\n").item())
 
 
-def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":
+def _rows(text: str, separator: str, strict: bool = False) -> "Reader":
     csv.field_size_limit(2**31 - 1)
     lines = io.StringIO(text, newline="")
     is_padded = separator == " " or _has_padded_quotes(text, separator)
@@ -98,50 +125,6 @@ def _sample(text: str) -> str:
     """The first whole lines."""
     end = text.find("\n", _SAMPLE_CHARACTERS)
     return text if end < 0 else text[:end]
-
-
-def _sample_rows(text: str, separator: str) -> list[list[str]]:
-    return list(islice(_rows(_sample(text), separator), 2 * SAMPLE_ROWS))
-
-
-def _find_separator(text: str, decimal: str | None) -> str:
-    lines = [line for line in _sample(text).replace("\0", "").splitlines() if line.strip()]
-    lines = lines[:SAMPLE_ROWS]
-    excerpt = "\n".join(
-        lines[: max(_SNIFFED_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1), 4)]
-    )
-    dialect = clevercsv.Detector().detect(excerpt, delimiters=list(_SEPARATORS)) if lines else None
-    separator = dialect.delimiter if dialect else ","
-    if not separator:
-        return _NO_SEPARATOR
-    if separator == "," and _are_decimal_commas(lines, decimal):
-        return _NO_SEPARATOR
-    return str(separator)
-
-
-def _are_decimal_commas(lines: list[str], decimal: str | None) -> bool:
-    """Whether lines such as `6,15` are one number each, rather than two whole numbers."""
-    body = [line.strip() for line in lines[1:]]
-    if not all(re.fullmatch(r"-?[\d.]+(,\d+)?|\D*", line) for line in body):
-        return False
-    pairs = [line.split(",") for line in body if re.fullmatch(r"-?[\d.]+,\d+", line)]
-    is_grouped = all(re.fullmatch(r"-?(\d+|[1-9]\d{0,2}(\.\d{3})+)", whole) for whole, _ in pairs)
-    if not pairs or not is_grouped or re.search(r"[^\d\s,.-].*,|,.*[^\d\s,.-]|^0,1$", lines[0]):
-        return False
-    if decimal:
-        return decimal == ","
-    ends = {end for _, end in pairs}
-    has_one_name = not re.fullmatch(r"[\d\s,.-]+", lines[0])
-    if has_one_name or any(re.match(r"0\d", end) for end in ends) or "-0" in dict(pairs):
-        return True
-    # Decimals either keep one length or drop their last zeros, and one in ten starts with zero.
-    lengths = {len(end) for end in ends}
-    if (len(lengths) > 1 and any(end[-1] == "0" for end in ends)) or len(ends) >= 50:
-        return False
-    raise ValueError(
-        f"lines like {','.join(pairs[0])!r} could be two columns, or one with decimal commas. "
-        "Pass --separator , or --decimal ,"
-    )
 
 
 def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
@@ -193,7 +176,7 @@ def _fit_to_header(
             shown = separator.join(cell or "" for cell in cells.row(rows[0])).rstrip(separator)
             raise ValueError(
                 f"data row {rows[0] + 1:,} has {kind} cells than the {width} columns, split at "
-                f"{_SEPARATORS.get(separator, repr(separator))}: {shown[:80]!r}. "
+                f"{SEPARATORS.get(separator, repr(separator))}: {shown[:80]!r}. "
                 "Mend it, or pass another --separator"
             )
     return header and header[:width], cells[:, :width]

@@ -1,6 +1,7 @@
 """Spreadsheets, read by calamine."""
 
 import datetime
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from gpuclust.wording import listed
 #: A sheet with fewer rows of numbers than this, beside a much longer one, holds notes.
 _FEWEST_ROWS = 10
 
-Rows = list[list[object]]
+Rows = Sequence[Sequence[object]]
 
 
 def read_workbook(path: Path, reading: Reading) -> Table:
