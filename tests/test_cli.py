@@ -1,4 +1,5 @@
-import gzip
+import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -6,164 +7,290 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from samples import blobs, same_partition, wide_blobs
+from forms import CLEAN, HEADER, NAMES, TRUTH, VALUES, delimited, rows, save, with_column
+from samples import same_partition, wide_blobs
 
+import gpuclust
 from gpuclust.cli import main
 
-B, TRUTH = blobs()
-LINES = [f"{x:.4f},{y:.4f}" for x, y in B]
-CLEAN = "\n".join(["x,y", *LINES]) + "\n"
+ROOT = Path(__file__).parents[1]
+FRAME = pl.DataFrame(VALUES, NAMES)
+
+
+class Command:
+    """Runs commands on a file's content, and returns the output table or the error message."""
+
+    def __init__(self, folder, capsys):
+        self.folder, self.capsys = folder, capsys
+        self.fitted, self.predicted = folder / "out", folder / "new"
+
+    def fit(self, content, *options):
+        return self.run(["fit", self.file(content), *options], self.fitted)
+
+    def predict(self, content, *options, model=None):
+        arguments = ["predict", model or self.fitted / "model.npz", self.file(content), *options]
+        return self.run(arguments, self.predicted)
+
+    def file(self, content):
+        if isinstance(content, np.ndarray):
+            np.save(self.folder / "rows.npy", content)
+            return self.folder / "rows.npy"
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(self.folder / "rows.parquet")
+            return self.folder / "rows.parquet"
+        return content if isinstance(content, Path) else save(self.folder, content)
+
+    def run(self, arguments, output):
+        before = contents(output)
+        status = main([*map(str, arguments), "-o", str(output)])
+        self.out, self.err = self.capsys.readouterr()
+        if status:
+            assert contents(output) == before
+            assert self.err.count("\n") == 1
+            return self.err
+        (path,) = output.glob("labels.*")
+        return pl.read_csv(path) if path.suffix == ".csv" else pl.read_parquet(path)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()} if folder.is_dir() else None
 
 
 @pytest.fixture
-def fit(tmp_path, capsys):
-    """Run the command on a file's content; return the output table, or the error message."""
-
-    def run(content, *options):
-        is_matrix = isinstance(content, np.ndarray)
-        path = tmp_path / ("rows.npy" if is_matrix else "rows.csv")
-        if is_matrix:
-            np.save(path, content)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        status = main(["fit", str(path), "-o", str(tmp_path / "out"), *options])
-        run.printed = capsys.readouterr()
-        if status:
-            assert not (tmp_path / "out" / "labels.csv").exists()
-            assert run.printed.err.count("\n") == 1
-            return run.printed.err
-        return pl.read_csv(tmp_path / "out" / "labels.csv")
-
-    return run
+def with_report(tmp_path, capsys):
+    return Command(tmp_path, capsys)
 
 
-def with_column(name, cells):
-    return "\n".join([f"{name},x,y", *map("{},{}".format, cells, LINES)])
+@pytest.fixture
+def cli(with_report, monkeypatch):
+    """Drawing is most of a small run's time."""
+    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda path, *_: path.write_text("page"))
+    return with_report
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        pytest.param(B, id="npy"),
-        pytest.param(B[:, 0], id="npy vector"),
-        pytest.param(CLEAN, id="clean"),
-        pytest.param("\n".join(LINES), id="no header"),
-        pytest.param(CLEAN.replace("x,y", "0,1"), id="counted header"),
-        pytest.param(CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), id="Excel"),
-        pytest.param(CLEAN.replace("\n", "\n\n") + ",\n", id="blank rows"),
-        pytest.param(CLEAN.replace(",", " , "), id="padded"),
-        pytest.param(gzip.compress(CLEAN.encode()), id="gzip"),
-        pytest.param(with_column("", range(150)), id="pandas index"),
-        pytest.param(with_column("customer_id", np.arange(150) * 37 % 151), id="id"),
-        pytest.param(with_column("city", ['"Oslo, NO"', "Łódź", ""] * 50), id="text"),
-        pytest.param(with_column("CUSTOMERID", np.arange(150) * 37 % 151), id="joined id"),
-        pytest.param(with_column("day", ["01.02.2024"] * 150), id="dates"),
-        pytest.param(CLEAN.replace("x,y", "x,P(a|b)"), id="bar in a name"),
-        pytest.param(with_column("same", [4] * 150), id="constant"),
-    ],
-)
-def test_forms_of_one_table(fit, content):
-    assert same_partition(fit(content)["cluster"], TRUTH)
+def test_a_fit_writes_its_three_files_and_gives_an_account(with_report):
+    cli, cells = with_report, rows()
+    cells[3][2], cells[7][2:] = "", ["", "NA", ""]
+    text = delimited([HEADER, *cells, ["Total", "", *VALUES.sum(axis=0)]])
+    table = cli.fit(text.replace("chêne", "<b>oak").replace("fir", "<b>fir"))
+    assert table.columns == [*HEADER, "cluster", "confidence"]
+    assert table["cluster"].is_null().arg_true().to_list() == [7, 60]
+    assert same_partition(table["cluster"].drop_nulls(), np.delete(TRUTH, 7))
+    assert table["confidence"].drop_nulls().is_between(0, 1).sum() == 59
+    assert cli.out.splitlines()[1:6] == [
+        "Used 3 columns, scaled to unit variance: height, weight, score.",
+        "Left out: id (an id); name (text).",
+        "Filled 1 gap in 1 row from similar rows.",
+        "No label for 1 row with no measurements and the totals in data row 61.",
+        "Clusters: 3, with rows 20, 20, 19.",
+    ]
+    assert gpuclust.load(cli.fitted / "model.npz").n_clusters_ == 3
+    page = (cli.fitted / "report.html").read_text(encoding="utf-8")
+    assert "Left out: id" in page
+    assert "&lt;b&gt;" in page
+    assert "<b>oak" not in page
 
 
-def test_cells_are_written_back_untouched(fit, tmp_path):
-    text = with_column("id", [f"{row:03}" for row in range(150)])
-    fit(text)
-    written = (tmp_path / "out" / "labels.csv").read_text().splitlines()
-    assert [line.rpartition(",")[0] for line in written] == text.splitlines()
-    assert "Left out: id (an id)." in fit.printed.out
+def test_cells_are_written_back_untouched(cli):
+    text = with_column("agent", ["007", "=1+1", " x ", ""] * 15)
+    cli.fit(text)
+    written = (cli.fitted / "labels.csv").read_text(encoding="utf-8").splitlines()
+    assert [line.rsplit(",", 2)[0] for line in written] == text.splitlines()
 
 
-def test_earlier_labels_are_kept_and_not_used(fit):
-    table = fit(with_column("cluster", [0, 9] * 75))
-    assert table["cluster"].to_list() == [0, 9] * 75
-    assert same_partition(table["cluster_new"], TRUTH)
+def test_earlier_results_are_kept_and_not_used(cli):
+    first = cli.fit(CLEAN, "-k", "5")
+    second = cli.fit(first.write_csv())
+    assert second[:, :-2].equals(first)
+    assert second.columns[-2:] == ["cluster_new", "confidence_new"]
+    assert "cluster, confidence (an earlier result)" in cli.out
 
 
-def test_columns_are_scaled_unless_told_not_to(fit, rng):
-    text = with_column("salary", rng.normal(5e4, 1e4, 150))
-    assert same_partition(fit(text)["cluster"], TRUTH)
-    assert not same_partition(fit(text, "--scale", "none")["cluster"], TRUTH)
-    assert same_partition(fit(text, "--scale", "none", "--ignore", "salary")["cluster"], TRUTH)
-    assert same_partition(fit(text, "--scale", "none", "--columns", "x,y")["cluster"], TRUTH)
-
-
-def test_numeric_names_with_the_header_option(fit):
-    table = fit(CLEAN.replace("x,y", "2019,2020"), "--header")
-    assert table.columns == ["2019", "2020", "cluster"]
+def test_parquet_stays_parquet_and_replaces_the_earlier_labels(cli):
+    cli.fit(CLEAN)
+    frame = FRAME.with_columns(day=pl.date(2024, 1, 2), small=pl.lit(3, pl.Int8))
+    table = cli.fit(frame)
+    assert sorted(contents(cli.fitted)) == ["labels.parquet", "model.npz", "report.html"]
+    assert table[:, :-2].schema == frame.schema
+    assert table[:, :-2].equals(frame)
     assert same_partition(table["cluster"], TRUTH)
 
 
-def test_parameters_reach_the_estimator(fit):
-    assert fit(CLEAN, "-k", "5", "-q")["cluster"].n_unique() == 5
-    assert fit.printed.out == ""
-    assert fit(CLEAN, "--min-cluster-size", "100")["cluster"].n_unique() == 1
+def test_matrices_are_not_scaled_and_may_have_gaps(cli):
+    values = VALUES.copy()
+    values[0, 0] = values[1] = np.nan
+    table = cli.fit(values)
+    assert table.columns == ["cluster", "confidence"]
+    assert same_partition(table["cluster"].drop_nulls(), np.delete(TRUTH, 1))
+    assert "unscaled" in cli.out
+    assert "not rows of numbers" in cli.fit(np.zeros((2, 2, 2)))
+
+
+def test_columns_are_scaled_unless_told_not_to(cli, rng):
+    text = with_column("pay, gross", rng.normal(5e5, 1e5, 60))
+    assert same_partition(cli.fit(text)["cluster"], TRUTH)
+    for options, is_right in (
+        ((), False),
+        (("--ignore", "pay, gross"), True),
+        (("--columns", "height,score"), True),
+    ):
+        assert (
+            same_partition(cli.fit(text, "--scale", "none", *options)["cluster"], TRUTH) == is_right
+        )
+
+
+def test_a_row_of_zeros_has_no_cosine_label(cli):
+    vectors, truth = wide_blobs()
+    vectors[4] = 0
+    clusters = cli.fit(vectors, "--metric", "cosine", "-a", "kmeans", "-k", "10")["cluster"]
+    assert clusters[4] is None
+    assert same_partition(clusters.drop_nulls(), np.delete(truth, 4))
+
+
+def test_truth_is_scored_and_never_a_feature(cli):
+    known = [*(TRUTH[:54] * 7), *[0] * 5, ""]
+    cli.fit(with_column("kind", known), "--truth", "kind", "--json")
+    summary = json.loads(cli.out)
+    assert summary["used"] == NAMES
+    assert summary["cluster_sizes"] == [20, 20, 20]
+    assert len(summary["scores"]) == 9
+    assert summary["scores"]["matched_accuracy"] == pytest.approx(54 / 59)
+    np.savez(cli.folder / "rows.npz", X=VALUES, y=TRUTH)
+    cli.fit(cli.folder / "rows.npz", "--truth", "y")
+    assert "Scores: ARI 1.000, NMI 1.000" in cli.out
+
+
+def test_parameters_reach_the_estimator(cli):
+    assert cli.fit(CLEAN, "-k", "5", "-q")["cluster"].n_unique() == 5
+    assert cli.out == ""
+    assert cli.fit(CLEAN, "--min-cluster-size", "50")["cluster"].n_unique() == 1
+    cli.fit(CLEAN, "-a", "affinity", "--n-landmarks", "all", "--damping", "0.8", "--seed", "4")
+    given = {"n_landmarks": None, "damping": 0.8, "random_state": 4}
+    assert given.items() <= gpuclust.load(cli.fitted / "model.npz").get_params().items()
+
+
+def test_options_that_do_not_apply_are_refused(cli):
+    assert "needs the number of clusters" in cli.fit(CLEAN, "-a", "kmeans")
+    assert "-m applies to -a fuzzy" in cli.fit(CLEAN, "-m", "2")
+    with pytest.raises(SystemExit, match="2"):
+        cli.fit(CLEAN, "-k", "many")
+    assert cli.capsys.readouterr().err.count("\n") == 1
+
+
+def test_affinity_names_its_exemplars_by_their_rows_in_the_file(cli):
+    labels = cli.fit(
+        delimited([HEADER, *[["0", "fir", "", "", ""]] * 25, *rows()]), "-a", "affinity"
+    )
+    exemplars = cli.out.split("data rows ")[1].split(".")[0].split(", ")
+    assert [labels["cluster"][int(row) - 1] for row in exemplars] == [0, 1, 2]
+
+
+def test_warnings_are_one_line_even_when_quiet(cli):
+    cli.fit(wide_blobs()[0], "-a", "fuzzy", "-k", "10", "-m", "3", "-q")
+    assert cli.err.startswith("gpuclust: warning: With m=3 the 10 centres collapse")
+    assert cli.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("algorithm", ["flinca", "kmeans -k 3", "fuzzy -k 3", "affinity"])
+def test_predict_repeats_the_fit(cli, algorithm):
+    cells = rows()
+    for row in range(0, 60, 7):
+        cells[row][2 + row % 3] = ""
+    text = delimited([HEADER, *cells])
+    fitted = cli.fit(text, "-a", *algorithm.split())
+    assert same_partition(fitted["cluster"], TRUTH)
+    predicted = cli.predict(text)
+    assert predicted["cluster"].equals(fitted["cluster"])
+    np.testing.assert_allclose(predicted["confidence"], fitted["confidence"], atol=1e-3)
+
+
+def test_predict_finds_the_columns_in_other_forms(cli):
+    expected = cli.fit(CLEAN)["cluster"]
+    shuffled = FRAME.select(
+        SCORE="score", extra=pl.col("score") * 9, Weight="weight", height="height"
+    )
+    for content in (shuffled.write_csv(separator=";").replace(".", ","), delimited(rows()), VALUES):
+        assert cli.predict(content)["cluster"].equals(expected)
+    # One row's columns are all constant, and one is empty.
+    assert cli.predict("score,weight,height\n6,-999,14\n")["cluster"].to_list() == [expected[-1]]
+    assert cli.predict("score,weight,height\n,,\n7,,\n")["cluster"].to_list() == [expected[-1]]
+    assert cli.predict("name,score,weight,height\nfir,,,\n")["cluster"].to_list() == [None]
+
+
+def test_predict_refuses_what_does_not_match(cli):
+    cli.fit(with_column("load", [f"{row % 7} kg" for row in range(60)]))
+    assert "The model needs 'load'" in cli.predict(CLEAN)
+    assert "'load' is in lb, but the model was fitted on kg" in cli.predict(
+        with_column("load", ["3 lb"] * 60)
+    )
+    assert "takes 4 features, but the file has 3" in cli.predict(VALUES)
+    assert "model" in cli.predict(CLEAN, model=save(cli.folder, "text", "model.npz"))
+    cli.predicted = cli.fitted
+    assert "holds the results of a fit" in cli.predict(CLEAN)
+
+
+@pytest.mark.parametrize("points", [FRAME, VALUES], ids=["named", "unnamed"])
+def test_predict_with_a_model_saved_from_python(cli, points):
+    model = gpuclust.FruitFlyKMeans(3, random_state=0).fit(points)
+    gpuclust.save(model, path := cli.folder / "own.npz")
+    text = FRAME[:, ::-1].write_csv() if points is FRAME else CLEAN
+    np.testing.assert_array_equal(cli.predict(text, model=path)["cluster"], model.labels_)
+    assert cli.err == ""
+    assert "'weight' has a gap in data row 61" in cli.predict(CLEAN + "61,fir,1,,3\n", model=path)
+
+
+def test_a_model_from_the_first_release_still_predicts(cli):
+    text = "score;weight;height\n-6;500;2\n0;1.505;8\n6;;14\n6;2.400;-999\n"
+    table = cli.predict(text, model=ROOT / "tests" / "models" / "command-1")
+    assert table["cluster"].to_list() == [1, 0, 2, 2]
+
+
+def test_the_input_is_never_overwritten(cli):
+    cli.fitted.mkdir()
+    path = save(cli.fitted, CLEAN, "labels.csv")
+    (cli.folder / "link.csv").symlink_to(path)
+    assert "is the input file" in cli.fit(path)
+    assert "is the input file" in cli.fit(cli.folder / "link.csv")
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("mishap", "message"),
     [
-        (CLEAN.replace(",", ";").replace(".", ","), "comma"),
-        ("\n".join(LINES).replace(",", ";").replace(".", ","), "semicolons"),
-        (CLEAN.replace(",", "\t"), "tabs"),
-        (CLEAN.replace(",", " "), "spaces"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN + "1,\n", "'y' has a gap in data row 151"),
-        (CLEAN + "1,oops\n", "'y' has 'oops' in data row 151"),
-        (with_column("price", ['"1,200.50"'] * 150), "'price' has '1,200.50'"),
-        (with_column("mass", ["10.3 kg"] * 150), "'mass' has '10.3 kg'"),
-        (CLEAN.replace("x,y", "2019,2020"), "--header or --no-header"),
-        ("NA,1.5\n" + "\n".join(LINES), "'NA' in data row 1"),
-        (CLEAN + "{:.2f},{:.2f}\n".format(*B.sum(axis=0)), "totals"),
-        (CLEAN.replace("\n", "\r"), "bare CRs"),
-        ("x,y\n", "no rows"),
-        ("a,b\nc,d\n", "No column holds measurements"),
-        (np.zeros((2, 2, 2)), "not rows of numbers"),
-        (np.array([[1, np.nan]]), "NaN in row 0, column 1"),
+        (lambda: signal.raise_signal(signal.SIGINT), "interrupted"),
+        (lambda: signal.raise_signal(signal.SIGTERM), "interrupted"),
+        (lambda: 1 / 0, "Unexpected ZeroDivisionError"),
     ],
-    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
-def test_bad_files_get_one_line_that_names_the_cause(fit, content, message):
-    assert message in fit(content)
+def test_a_run_that_stops_late_changes_nothing(cli, monkeypatch, mishap, message):
+    cli.fit(CLEAN)
+    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda *_: mishap())
+    assert message in cli.fit(CLEAN, "-k", "5")
+    cli.fitted = cli.folder / "fresh" / "out"
+    assert message in cli.fit(CLEAN)
+    assert not (cli.folder / "fresh").exists()
 
 
-def test_affinity_names_its_exemplars(fit):
-    labels = fit(CLEAN, "-a", "affinity")["cluster"]
-    assert same_partition(labels, TRUTH)
-    rows = fit.printed.out.split("data rows ")[1].split(".")[0].split(", ")
-    assert [labels[int(row) - 1] for row in rows] == [0, 1, 2]
-    assert fit(CLEAN, "-a", "affinity", "--preference", "-0.05")["cluster"].n_unique() > 3
+def test_a_missing_file_is_named(cli):
+    assert "absent.csv: No such file" in cli.fit(cli.folder / "absent.csv")
 
 
-def test_the_input_is_never_overwritten(tmp_path):
-    path = tmp_path / "labels.csv"
-    path.write_text(CLEAN)
-    assert main(["fit", str(path), "-o", str(tmp_path)]) == 1
-    assert path.read_text() == CLEAN
+def test_progress_bars_are_for_terminals(cli, monkeypatch):
+    cli.fit(CLEAN)
+    assert cli.err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    cli.fit(CLEAN)
+    assert "Writing: 100%" in cli.err
+    cli.fit(CLEAN, "-q")
+    assert cli.err == ""
 
 
 def test_the_readme_example(tmp_path):
-    example = Path(__file__).parents[1] / "examples" / "shapes.csv"
-    command = [sys.executable, "-m", "gpuclust", "fit", example, "-o", tmp_path]
-    subprocess.run(command, check=True, capture_output=True)
+    command = [sys.executable, "-m", "gpuclust", "fit", ROOT / "examples" / "shapes.csv"]
+    subprocess.run([*command, "-o", tmp_path], check=True, capture_output=True)
     table = pl.read_csv(tmp_path / "labels.csv")
     assert same_partition(table["cluster"], table["shape"])
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, gpuclust.cli; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
+    code = "import sys, gpuclust.cli; print({'numpy', 'polars', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-@pytest.mark.parametrize("algorithm", ["kmeans", "fuzzy"])
-def test_centroid_algorithms(fit, algorithm):
-    assert "needs the number of clusters" in fit(CLEAN, "-a", algorithm)
-    assert "applies to -a flinca" in fit(CLEAN, "-a", algorithm, "-k", "3", "--significance", "2")
-    assert same_partition(fit(CLEAN, "-a", algorithm, "-k", "3")["cluster"], TRUTH)
-
-
-def test_fuzziness_option(fit):
-    assert "-m applies to -a fuzzy" in fit(CLEAN, "-m", "2")
-    fit(wide_blobs()[0], "-a", "fuzzy", "-k", "10", "-m", "3")
-    assert "gpuclust: warning: With m=3 the 10 centres collapse" in fit.printed.err
-    assert "m = 3." in fit.printed.out

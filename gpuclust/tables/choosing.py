@@ -36,8 +36,8 @@ def choose_features(source: Source, reading: Reading, choice: Choice) -> Feature
     """Take the wanted columns, or else all that hold measurements."""
     names = source.names
     ignored = {find_column(names, name) for name in choice.ignored}
-    wanted = {find_column(names, name) for name in choice.wanted}
-    positions = [at for at in sorted(wanted) or range(len(names)) if at not in ignored]
+    wanted = list(dict.fromkeys(find_column(names, name) for name in choice.wanted))
+    positions = [at for at in wanted or range(len(names)) if at not in ignored]
     if not positions:
         raise ValueError("No column is left to cluster.")
     if isinstance(source, Matrix):

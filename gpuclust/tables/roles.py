@@ -48,7 +48,8 @@ def why_no_measurement(
         return "dates"
     if is_whole and (reason := _why_whole_numbers_are_not(column, words, known)):
         return reason
-    return "constant" if len(known) > 1 and known.min() == known.max() else None
+    is_constant = len(known) > 1 and known.min() == known.max() and not column.unreadable.size
+    return "constant" if is_constant else None
 
 
 def _words(name: str) -> str:

@@ -33,7 +33,7 @@ def read_text(content: bytes, reading: Reading) -> Table:
         raise ValueError("it holds JSON or markup, not a table. Save it as CSV or Parquet")
     lines = _sample(text).splitlines()[:SAMPLE_ROWS]
     separator = separator or find_separator(lines, reading.decimal)
-    text = _without_comment_mark(text, lines)
+    text = _without_comment_mark(text, lines, separator)
     if separator == " ":
         text = _without_alignment(text)
 
@@ -71,12 +71,14 @@ def _decode(content: bytes, given: str | None) -> tuple[str, str]:
     return text, encoding
 
 
-def _without_comment_mark(text: str, lines: list[str]) -> str:
-    """Free the last comment at the top, since `# a b c` is how NumPy writes a header."""
-    if sum(line.startswith("#") for line in lines) * 2 > len(lines):
-        return text  # such as colours
-    mark = re.match(r"(?:#.*\n)*(#(?! of )[ \t]*)(?=[^\W\d].*\n[^#])", text)
-    return text[: mark.start(1)] + text[mark.end(1) :] if mark else text
+def _without_comment_mark(text: str, lines: list[str], separator: str) -> str:
+    """Free the last comment at the top if it could be names, as in NumPy's `# a b c`."""
+    found = re.match(r"(?:#.*\n)*(#(?! of )[ \t]*)([^\W\d].*\n)([^#].*)", _sample(text))
+    are_cells = sum(line.startswith("#") for line in lines) * 2 > len(lines)  # such as colours
+    if not found or are_cells:
+        return text
+    names, cells = (next(_rows(line.strip(), separator), []) for line in found.group(2, 3))
+    return text[: found.start(1)] + text[found.end(1) :] if len(names) == len(cells) else text
 
 
 def _count_title_lines(rows: list[list[str]], separator: str) -> int:
@@ -90,15 +92,14 @@ def _count_title_lines(rows: list[list[str]], separator: str) -> int:
         for row in rows
     )
     data = next((line for line, is_data in enumerate(has_number) if is_data), 0)
-    ends = [
-        line + 1
-        for line in range(data)
-        if widths[line] not in (0, usual)
-        and (not widths[line + 1] or rows[line][0].startswith("# "))
-    ]
-    if separator == " ":
-        ends += [line + 1 for line in range(data) if 0 < widths[line] < usual - 1]
-    return max(ends, default=0)
+
+    def is_title(line: int) -> bool:
+        if not widths[line] or widths[line] == usual:
+            return bool(widths[line]) and rows[line][0].endswith(":") and not widths[line + 1]
+        is_misfit = separator == " " and widths[line] != usual - 1
+        return is_misfit or not widths[line + 1] or rows[line][0].startswith("# ")
+
+    return max((line + 1 for line in range(data) if is_title(line)), default=0)
 
 
 def _without_alignment(text: str) -> str:

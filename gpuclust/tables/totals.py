@@ -21,35 +21,43 @@ def find_totals(columns: list[Column], n_rows: int) -> HostArray:
     if not measured or n_rows < 4:
         return np.empty(0, int)
     labelled = _labelled_rows(columns[:_LABEL_COLUMNS])
-    if len(labelled) * 3 > n_rows:
-        labelled = labelled[:0]  # a category, as in the breakdowns of official statistics
-    suspects = np.union1d(labelled, [n_rows - 1])
-    is_labelled = np.isin(suspects, labelled)
-    is_at_end = (suspects >= n_rows - _LAST_ROWS) | (suspects == 0)
-    n_filled, n_sums, n_means, n_beyond = np.zeros((4, len(suspects)), int)
+    # If the label is common, it is a category, as in the breakdowns of official statistics.
+    if 0 < len(labelled) * 3 <= n_rows:
+        n_filled, n_sums, n_parts, n_means, n_beyond = _compare(measured, labelled)
+        is_at_end = (labelled >= n_rows - _LAST_ROWS) | (labelled == 0)
+        sums_up_all = (n_sums > 0) | (np.maximum(n_means, n_beyond) * 2 >= n_filled)
+        is_total = (n_filled > 0) & ((n_parts * 3 >= n_filled) | (is_at_end & sums_up_all))
+        if is_total.any():
+            return np.asarray(labelled[is_total])
+    last = np.array([n_rows - 1])
+    _, n_sums, _, _, n_beyond = _compare(measured, last)
+    # A column of mixed signs adds up to little, so only those that stand out must agree.
+    return np.asarray(last[(n_sums > 0) & (n_sums * 2 >= n_beyond)])
+
+
+def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
+    """For each suspect row, count its values: all, and those that look like summaries.
+
+    These are sums of the other rows, sums since the last suspect, means, and values far beyond the
+    others.
+    """
+    counts = np.zeros((5, len(suspects)), int)
     for values in measured:
-        claimed = values[suspects]
-        others = np.where(np.isnan(values), 0.0, values.astype(float, copy=False))
-        others[suspects] = 0
-        largest = np.abs(others).max()
+        claimed, is_other = values[suspects], ~np.isnan(values)
+        is_other[suspects] = False
+        others = np.where(is_other, values, np.float64(0))
         with np.errstate(over="ignore", invalid="ignore"):
             total = others.sum()
-            # Each section runs from one suspect to the next.
-            above = np.add.reduceat(others, np.concatenate(([0], suspects)))[:-1]
-            count = max(np.count_nonzero(~np.isnan(values)) - np.isfinite(claimed).sum(), 1)
-            is_sum = np.isclose(claimed, total, rtol=1e-3, atol=0) & (abs(claimed) > largest)
-            is_sum |= is_labelled & np.isclose(claimed, above, rtol=1e-3, atol=0) & (claimed != 0)
-            n_means += np.isclose(claimed, total / count, rtol=1e-2, atol=0)
-        n_filled += np.isfinite(claimed)
-        n_sums += is_sum & (is_labelled | (abs(claimed) / 2 > largest))
-        n_beyond += abs(claimed) > largest
-
-    is_labelled_total = (n_sums * 3 >= n_filled) | (
-        is_at_end & ((n_means * 2 >= n_filled) | (n_beyond == n_filled) | (n_sums > 0))
-    )
-    # A column of mixed signs adds up to little, so only those that stand out must agree.
-    is_bare_total = (n_sums > 0) & (n_sums * 2 >= n_beyond)
-    return np.asarray(suspects[np.where(is_labelled, is_labelled_total, is_bare_total)])
+            parts = np.add.reduceat(others, np.concatenate(([0], suspects)))[:-1]
+            is_beyond = abs(claimed) / 2 > max(others.max(), -others.min())
+            counts += (
+                np.isfinite(claimed),
+                np.isclose(claimed, total, rtol=1e-3, atol=0) & is_beyond,
+                np.isclose(claimed, parts, rtol=1e-3, atol=0) & (claimed != 0),
+                np.isclose(claimed, total / max(is_other.sum(), 1), rtol=1e-2, atol=0),
+                is_beyond,
+            )
+    return counts
 
 
 def _labelled_rows(columns: list[Column]) -> HostArray:

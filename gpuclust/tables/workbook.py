@@ -51,7 +51,9 @@ def _sheets(book: CalamineWorkbook, wanted: str | None) -> dict[str, Rows]:
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     names = visible if wanted is None else [wanted]
-    return {name: book.get_sheet_by_name(name).to_python() for name in names}
+    return {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names
+    }
 
 
 def _as_text(rows: Rows) -> pl.DataFrame:
