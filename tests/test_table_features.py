@@ -71,6 +71,7 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
         ("confidence", SCATTERED / 1000),
         ("offset", SCATTERED / 7 + 1e9),
         ("sorted", np.sort(SCATTERED)),
+        ("hour", ROWS % 12),
         ("owner", ROWS % 2),
     ],
 )

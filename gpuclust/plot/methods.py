@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.plot.style import ACCENT, HIGHLIGHT, MUTED, axes, counted, number
+from gpuclust.plot.style import ACCENT, HIGHLIGHT, MUTED, axes, number
+from gpuclust.wording import counted
 
 
 def require_fitted(model: Any, attribute: str, kinds: str) -> None:

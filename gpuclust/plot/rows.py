@@ -16,9 +16,10 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gpuclust.plot.data import Clusters, float_rows, named_table
-from gpuclust.plot.style import INK, LITERAL, MUTED, axes, colours, counted, short_name
+from gpuclust.plot.style import INK, LITERAL, MUTED, axes, colours, short_name
 from gpuclust.points import even_sample
 from gpuclust.validation import check_count
+from gpuclust.wording import counted
 from gpuclust_backends.protocol import HostArray
 
 MOST_ROWS = 20_000

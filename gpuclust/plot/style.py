@@ -68,8 +68,3 @@ def number(value: float, spread: float = 0.0) -> str:
         text = f"{value:z,.{max(-last, 0)}f}"
         text = text.rstrip("0").rstrip(".") if spread == 0 and "." in text else text
     return text.replace("-", "\N{MINUS SIGN}", 1) if text.startswith("-") else text
-
-
-def counted(count: int, noun: str) -> str:
-    """For example, "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,8 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from gpuclust.plot.methods import require_fitted
-from gpuclust.plot.style import HIGHLIGHT, MUTED, axes, colours, counted
+from gpuclust.plot.style import HIGHLIGHT, MUTED, axes, colours
 from gpuclust.validation import check_count
+from gpuclust.wording import counted
 from gpuclust_backends.protocol import HostArray
 
 _MOST_BRANCHES = 30

@@ -12,11 +12,12 @@ from gpuclust.atomic import replacing
 from gpuclust.plot.clusters import MOST_COLUMNS
 from gpuclust.plot.data import Clusters, named_table
 from gpuclust.plot.means import Means
-from gpuclust.plot.style import counted, number
+from gpuclust.plot.style import number
 from gpuclust.report.clusters import describe
 from gpuclust.report.data import ReportData
 from gpuclust.report.figures import draw_all
 from gpuclust.report.methods import method_of, parameters_of
+from gpuclust.wording import counted
 
 __all__ = ["ReportData", "write_report"]
 

@@ -11,6 +11,7 @@ from gpuclust_backends.protocol import HostArray
 
 #: The rows at either end of a file that show its layout.
 SAMPLE_ROWS = 200
+_DETAIL_ROWS = 20
 _NOTE = r"(?i)^\s*([#*(`©]|(sources?|notes?|generated|exported|printed|copyright)\b)"
 
 
@@ -128,6 +129,10 @@ def _find_start(
         and n_texts[row]
         and (n_texts[row] >= n_numbers[row] or _are_rising_integers(_values(head[row], is_numeric)))
     ]
+    if not candidates and is_numeric.sum() > 1:
+        # Details of the export can look like data. Distinct words in every column cannot.
+        rows = np.flatnonzero(n_texts[:_DETAIL_ROWS] == is_numeric.sum()).tolist()
+        candidates = [row for row in rows if _filled(head[row]).n_unique() >= usual][:1]
     if candidates and has_header is not False:
         header_row = _best_header(head, candidates)
         first = header_row + 1
@@ -202,16 +207,25 @@ def _numbers_are_names(values: HostArray) -> bool:
     is_odd |= (tops % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.8)
     is_odd_row = bool(is_odd.all()) and len(below) >= 5
     is_even = len(tops) > 1 and np.allclose(steps, steps[0], rtol=0.01)
+    if is_even and (np.diff(below[:1], axis=1) == steps).all():
+        return False  # the next row climbs in the same way
     is_counted = is_even and tops[0] in (0, 1) and steps[0] == 1
-    are_years = len(tops) > 1 and ((tops >= 1800) & (tops <= 2200) & (tops % 1 == 0)).all()
+    is_pandas = is_counted and tops[0] == 0 and (len(tops) > 2 or not is_known[0, 0])
+    are_years = len(tops) > 1 and _could_be_years(tops).all()
+    are_only_years = are_years and steps.max() <= 10 and _could_be_years(below).mean() < 0.5
+    if is_pandas or are_only_years or (is_even and len(tops) >= 5):
+        return True
     if (is_counted or are_years) and is_odd_row:
         return True
-    if is_even and len(tops) >= (3 if are_years else 5):
-        return not (np.diff(below[:1], axis=1) == steps).all()
-    recur = (below == tops).any(axis=0).all()
-    if (is_odd_row and _are_rising_integers(tops)) or (is_counted and not tops[0] and not recur):
+    could_be_counts = is_counted and (tops[0] == 0 or len(tops) > 2)
+    recurs = (below == tops).all(axis=1).any()
+    if (is_odd_row and _are_rising_integers(tops)) or (could_be_counts and not recurs):
         raise ValueError("its first line could be names or data. Pass --header or --no-header")
     return False
+
+
+def _could_be_years(values: HostArray) -> HostArray:
+    return np.asarray((values >= 1800) & (values <= 2200) & (values % 1 == 0))
 
 
 def _count_footnotes(grid: pl.DataFrame, lines: HostArray, is_numeric: HostArray) -> int:

@@ -7,12 +7,12 @@ import polars as pl
 
 #: Cells that stand for no value, in lower case. The last part is spreadsheets' errors.
 _MISSING = (
-    r"(?i)^\s*(|n[./]?a\.?|-?nan|nat|null|none|nil|missing|<na>|\\n|[-\x{2013}\x{2014}]+|\.+|\?+"
+    r"(?i)^\s*(|n[./]?a\.?|-?nan|nat|null|none|nil|missing|<na>|\\n|:?[-\x{2013}\x{2014}]+:?|\.+|\?+"
     r"|[+-]?inf(inity)?|#n/a|#[a-z/0]+[!?])\s*$"
 )
-_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
+_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\\.?|zł|Rs\\.?|Fr\\.?"
 _UNITS = (
-    rf"%|‰|°[CFK]?|[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCIES}|kr|zł"
+    rf"%|‰|°[CFK]?|[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCIES}"
     r"|(?i:[kcmμn]?m[23]?|[kmμ]?g|[mμn]?s|[mcd]?l|[kmg]?(wh?|hz)|[kmgt]i?b|[khm]?pa|mmhg|bar|psi"
     r"|lbs?|oz|ft|mi|in|mph|bpm|rpm|ppm|kcal|h|(hr|min|sec|day|week|month|year|yr|pt)s?"
     r"|k|bn|\p{L}{1,4}/\p{L}{1,3}[23]?)"
@@ -20,8 +20,9 @@ _UNITS = (
 _DIGITS = r"[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?"
 #: What may surround the digits, which `#` stands for.
 _DRESS = re.compile(
-    r"(?P<before>[-+(]?) ?(?P<prefix>[A-Z]{0,2}[^\w\s#<>~≤≥≈().,:+*/@-]|[A-Z]{3} )? ?"
-    r"(?P<inside>[-(]?)# ?(?P<suffix>[^\d\s#().,:+*-][^\s#().,:+*-]*\.?)? ?(?P<after>[-)]?)"
+    r"(?P<before>[-+(]?) ?"
+    rf"(?P<prefix>[A-Z]{{0,2}}[^\w\s#<>~≤≥≈().,:+*/@-]|(?:{_CURRENCIES}) )? ?"
+    r"(?P<inside>[-(]?)# ?(?P<suffix>[^\d\s#().,:+*-][^\s#().,:+*-]*\.?)? ?(?P<after>[-+)]?)"
 )
 _PLAIN = r"[0-9]*{mark}?[0-9]*([eE][+-]?[0-9]+)?"
 _GROUPED = r"[1-9][0-9]{{0,2}}({group}[0-9]{{2}})*({group}[0-9]{{3}})+({mark}[0-9]*)?"
@@ -122,4 +123,9 @@ def _tidy(cells: pl.Series) -> pl.Series:
         cells = cells.str.normalize("NFKC").str.replace_many(
             ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
         )
-    return cells.str.strip_chars()
+    cells = cells.str.strip_chars()
+    if cells.str.contains(r"^['=]|-$").any():
+        # Spreadsheets shield text as '12 or ="12", and accountants write no money as $ -.
+        cells = cells.str.replace(r"""^'(.*)$|^="(.*)"$""", "${1}${2}")
+        cells = cells.str.replace(r"^(\p{Sc}) *-$", "${1}0")
+    return cells

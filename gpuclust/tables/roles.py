@@ -44,6 +44,8 @@ def why_no_measurement(
         return "an id"
     if is_unnamed and column.position == 0:
         return "an index"
+    if words.endswith("version"):
+        return "codes"
     if _is_date(words, known, is_whole):
         return "dates"
     if is_whole and (reason := _why_whole_numbers_are_not(column, words, known)):
@@ -70,7 +72,7 @@ def _why_whole_numbers_are_not(column: Column, words: str, known: HostArray) -> 
         return "codes"
     if _CLASS.fullmatch(words) and distinct_share <= 0.5:
         return "class labels"
-    if _are_row_numbers(known, distinct_share):
+    if _are_row_numbers(known, distinct_share) and not _is_grid_axis(words, known):
         return "row numbers"
     if len(known) >= _TELLING and distinct_share > 0.9 and _have_one_long_length(known):
         return "long codes"
@@ -79,7 +81,7 @@ def _why_whole_numbers_are_not(column: Column, words: str, known: HostArray) -> 
         if mixed.sum() > max(len(known) / 100, 2):
             return f"codes such as {column.cells[int(column.unreadable[mixed.arg_max()])][:20]!r}"
         cells = column.cells.head(_SAMPLE).str
-        is_padded = cells.contains(r"^\s*0\d{2,}\s*$").any()
+        is_padded = cells.contains(r"""^[\s'="]*0\d{2,}[\s"]*$""").any()
         if is_padded or cells.contains(r"^\s*\+[\d ]{9,}$").any():
             return "codes"
     return None
@@ -94,6 +96,13 @@ def _are_row_numbers(known: HostArray, distinct_share: float) -> bool:
         return True
     is_full_range = distinct_share == 1 and np.ptp(known) + 1 == len(known)
     return bool(is_full_range and len(np.unique(known)) == len(known))
+
+
+def _is_grid_axis(words: str, known: HostArray) -> bool:
+    """Coordinates and hours count up too, but they restart often and regularly."""
+    restarts = np.flatnonzero(np.diff(known) < 0)
+    is_regular = len(set(np.diff(restarts))) == 1 and restarts[1] - restarts[0] > 1
+    return len(restarts) > 2 and bool(is_regular or words in ("x", "y", "z"))
 
 
 def _have_one_long_length(known: HostArray) -> bool:

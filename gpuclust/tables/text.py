@@ -31,7 +31,7 @@ def read_text(content: bytes, reading: Reading) -> Table:
         separator, text = separator or declared[1], text[declared.end() :]
     if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[!?a-z][^,;\n]*>)', text):
         raise ValueError("it holds JSON or markup, not a table. Save it as CSV or Parquet")
-    lines = _sample(text).splitlines()[:SAMPLE_ROWS]
+    lines = [line for line in _sample(text).splitlines() if line[:2] != "# "][:SAMPLE_ROWS]
     separator = separator or find_separator(lines, reading.decimal)
     text = _without_comment_mark(text, lines, separator)
     if separator == " ":
@@ -41,6 +41,8 @@ def read_text(content: bytes, reading: Reading) -> Table:
     widths = [len(row) for row in rows]
     grid = _grid(text, separator, max(widths, default=1))
     layout = find_layout(grid, reading.header, _count_title_lines(rows, separator))
+    if layout.header is None and reading.header is None and separator != " ":
+        _refuse_short_header(rows[: layout.lines[0] + 1])
     header, cells = _fit_to_header(layout, widths, separator)
     remarks = []
     if encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
@@ -81,12 +83,17 @@ def _without_comment_mark(text: str, lines: list[str], separator: str) -> str:
     return text[: found.start(1)] + text[found.end(1) :] if len(names) == len(cells) else text
 
 
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = [len(row) for row in reversed(rows) if row and not row[0].startswith("# ")]
+    return Counter(widths or [1]).most_common(1)[0][0]
+
+
 def _count_title_lines(rows: list[list[str]], separator: str) -> int:
     """Lines at the top whose length shows them to be prose, though they have separators."""
     widths = [len(row) for row in rows]
     if not any(widths) or widths.count(0) * 2 >= len(widths) > 10:
         return 0
-    usual = Counter(filter(None, reversed(widths))).most_common(1)[0][0]
+    usual = _usual_width(rows)
     has_number = (
         len(row) == usual and any(re.fullmatch(r" *-?[\d.,]+", cell) for cell in row)
         for row in rows
@@ -151,6 +158,16 @@ def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
         pl.Series(str(at), [row[at] or None if at < len(row) else None for row in rows], pl.String)
         for at in range(max(map(len, rows), default=1))
     )
+
+
+def _refuse_short_header(rows: list[list[str]]) -> None:
+    """Too few names would pass for a title, and unquoted decimal commas for more columns."""
+    names, cells = [[], *rows][-2:]
+    if 1 < len(names) < len(cells) and all(name[:1].isalpha() for name in names):
+        raise ValueError(
+            f"line {len(rows) - 1} has {len(names)} names, but the next has {len(cells)} cells. "
+            "Quote any numbers that hold the separator, or pass --no-header if the line is a title"
+        )
 
 
 def _fit_to_header(

@@ -20,8 +20,8 @@ def read_truth(source: Source, name: str) -> tuple[HostArray, list[str]]:
         cells, taken = pl.Series(np.array(source.values[:, position])), [name]
     else:
         cells, taken = source.cells.to_series(find_column(source.names, name)), [name]
-    if cells.dtype.is_nested():
-        raise ValueError(f"Column {name!r} holds lists or records, not classes.")
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        raise ValueError(f"Column {name!r} holds lists, records or bytes, not classes.")
     text = cells.cast(pl.String).str.strip_chars()
     # `None` is a common class, as in a column of treatments.
     is_known = ~numbers.is_missing(text) | (text.str.to_lowercase() == "none").fill_null(False)

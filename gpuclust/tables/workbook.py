@@ -24,7 +24,9 @@ def read_workbook(path: Path, reading: Reading) -> Table:
         with path.open("rb") as file:
             sheets = _sheets(CalamineWorkbook.from_filelike(file), reading.part)
     except CalamineError as error:
-        raise ValueError(f"it is not a readable workbook ({error})") from error
+        raise ValueError(
+            f"it is not a readable workbook ({error}). If it is an archive, unpack it"
+        ) from error
     grids = {name: _as_text(rows) for name, rows in sheets.items() if rows}
     if not grids:
         raise ValueError("it has no rows")
