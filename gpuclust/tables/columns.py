@@ -51,13 +51,16 @@ def read_columns(table: Table, reading: Reading, expected_mark: str | None = Non
         for position, (name, cells) in enumerate(zip(table.names, table.cells, strict=True))
     ]
     written = [c for c in columns if c.kind is Kind.NUMBERS and c.cells.dtype == pl.String]
-    for column in written:
+    samples = [_marked(column.cells) for column in written]
+    for column, marked in zip(written, samples, strict=True):
         is_stored = column.position in table.stored_as_numbers
-        column.mark = "." if is_stored else reading.decimal or _shown_mark(column.cells)
+        column.mark = "." if is_stored else reading.decimal or numbers.shown_mark(marked)
     marks = {c.mark for c in written if c.mark and c.position not in table.stored_as_numbers}
     table_mark = marks.pop() if len(marks) == 1 else None
-    for column in written:
-        mark = column.mark or _settle_mark(column, table_mark, table.separator, expected_mark)
+    for column, marked in zip(written, samples, strict=True):
+        mark = column.mark or _settle_mark(
+            column, marked, table_mark, table.separator, expected_mark
+        )
         _parse(column, mark)
     for column in columns:
         column.values = without_gap_codes(column.values, reading.missing)
@@ -153,28 +156,25 @@ def _stack(column: Column, lists: pl.Series) -> None:
 
 
 def _marked(cells: pl.Series) -> pl.Series:
-    return cells.filter(cells.str.contains_any([".", ","]))
-
-
-def _shown_mark(cells: pl.Series) -> str | None:
-    mark = numbers.shown_mark(numbers.digits_of(_sample(cells)))
-    if mark or len(cells) <= _SAMPLE_CELLS:
-        return mark
-    return numbers.shown_mark(numbers.digits_of(_marked(cells)))
+    """A sample of the numbers that have a dot or a comma, however rare they are."""
+    for pool in (_sample(cells), cells):
+        marked = pool.filter(pool.str.contains_any([".", ","]))
+        if len(marked) * 2 >= _SAMPLE_CELLS:
+            break
+    marked = _sample(marked)
+    return marked.filter(numbers.looks_numeric(marked, any_unit=True))
 
 
 def _settle_mark(
-    column: Column, table_mark: str | None, separator: str, expected: str | None
+    column: Column, marked: pl.Series, table_mark: str | None, separator: str, expected: str | None
 ) -> str:
     """The decimal mark of a column whose only marks are as in 1.205, which reads either way."""
-    marked = _marked(column.cells)
-    marked = marked.filter(numbers.looks_numeric(marked, any_unit=True))
     if marked.is_empty():
         return "."
     seen = "." if "." in numbers.digits_of(marked.head(1))[0] else ","
     other = "," if seen == "." else "."
     bare = column.cells.filter(~column.cells.str.contains(seen, literal=True))
-    wholes = numbers.digits_of(bare).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    wholes = numbers.digits_of(_sample(bare)).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
     wholes = wholes[wholes > 0]
     if table_mark == other:
         return other

@@ -9,6 +9,7 @@ are very few or the complete rows cannot stand in for them.
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gpuclust_backends.protocol import HostArray
 
@@ -93,20 +94,23 @@ def fill(values: HostArray, is_complete: HostArray, donors: Donors) -> Filled:
     reach = _reach(placed)
     terms = np.vstack((placed.T**2, -2 * placed.T))
     incomplete = np.flatnonzero(~is_complete)
-    for start in range(0, len(incomplete), _BLOCK_ROWS):
-        rows = incomplete[start : start + _BLOCK_ROWS]
-        is_known = ~np.isnan(values[rows])
-        offsets = np.where(is_known, (values[rows] - centre) / unit, 0)
-        # Squared distances, less a term that is the same for all donors.
-        distances = np.hstack((is_known, offsets)) @ terms
-        if (count := donors.n_blended) == 1:
-            borrowed = donors.rows[distances.argmin(axis=1)]
-            is_far = distances.min(axis=1) + (offsets**2).sum(axis=1) > reach
-            # Far from all donors, the nearest changes by chance, which would tear a group apart.
-            borrowed[is_far], is_stranger[rows] = centre, is_far
-        else:
-            borrowed = donors.rows[distances.argpartition(count - 1)[:, :count]].mean(axis=1)
-        filled[rows] = np.where(is_known, values[rows], borrowed)
+    # On a busy machine, threads slow these small products down many times over.
+    with threadpool_limits(1, "blas"):
+        for start in range(0, len(incomplete), _BLOCK_ROWS):
+            rows = incomplete[start : start + _BLOCK_ROWS]
+            is_known = ~np.isnan(values[rows])
+            offsets = np.where(is_known, (values[rows] - centre) / unit, 0)
+            # Squared distances, less a term that is the same for all donors.
+            distances = np.hstack((is_known, offsets)) @ terms
+            if (count := donors.n_blended) == 1:
+                nearest = distances.argmin(axis=1)
+                borrowed = donors.rows[nearest]
+                is_far = (is_known * (offsets - placed[nearest]) ** 2).sum(axis=1) > reach
+                # Far from all donors, the nearest varies by chance and would tear a group apart.
+                borrowed[is_far], is_stranger[rows] = centre, is_far
+            else:
+                borrowed = donors.rows[distances.argpartition(count - 1)[:, :count]].mean(axis=1)
+            filled[rows] = np.where(is_known, values[rows], borrowed)
     return Filled(filled, is_stranger)
 
 

@@ -66,8 +66,9 @@ def digits_of(cells: pl.Series) -> pl.Series:
     return _tidy(cells).str.extract(_DIGITS, 0)
 
 
-def shown_mark(digits: pl.Series) -> str | None:
+def shown_mark(cells: pl.Series) -> str | None:
     """The decimal mark that most numbers need, or None if they read either way, as 1.205 does."""
+    digits = digits_of(cells)
     dots, commas = (int(digits.str.contains(f"^({_WRITTEN_WITH[mark]})$").sum()) for mark in ".,")
     return None if dots == commas else "." if dots > commas else ","
 

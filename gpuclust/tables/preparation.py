@@ -104,7 +104,7 @@ def _moments(values: HostArray, inputs: list[Input]) -> tuple[HostArray, HostArr
         is_gap = np.isnan(placed)
         placed[is_gap] = 0
         counts += len(block) - (is_gap.sum(axis=0) if is_gap.any() else 0)
-        sums += np.ones(len(block)) @ placed
+        sums += np.einsum("ij->j", placed)
         squares += np.einsum("ij,ij->j", placed, placed)
     means = sums / counts
     deviations = np.sqrt(np.maximum(squares / counts - means**2, 0)) * unit
