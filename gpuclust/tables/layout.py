@@ -11,6 +11,7 @@ from gpuclust_backends.protocol import HostArray
 
 #: The rows at either end of a file that show its layout.
 SAMPLE_ROWS = 200
+_DETAIL_ROWS = 20
 _NOTE = r"(?i)^\s*([#*(`©]|(sources?|notes?|generated|exported|printed|copyright)\b)"
 
 
@@ -45,9 +46,11 @@ class _Kinds(NamedTuple):
         return cls(filled, number, ~number & ~missing)
 
 
-def find_layout(grid: pl.DataFrame, has_header: bool | None) -> Layout:
+def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int = 0) -> Layout:
     """Split a grid of text cells. With `has_header` None, the cells show whether there is one."""
     lines = np.delete(np.arange(grid.height), _rows_where_all(grid, [None] * grid.width))
+    n_titles = int(np.searchsorted(lines, n_title_lines))
+    lines = lines[n_titles:]
     if not lines.size:
         raise ValueError("it has no rows")
     head = grid[lines[:SAMPLE_ROWS]]
@@ -74,7 +77,7 @@ def find_layout(grid: pl.DataFrame, has_header: bool | None) -> Layout:
         raise ValueError("it has a header but no rows")
 
     skipped = (
-        (first_row - (header is not None), "line", "above the data"),
+        (n_titles + first_row - (header is not None), "line", "above the data"),
         (n_repeats, "repeat", "of the header"),
         (n_notes, "line", "below the data"),
     )
@@ -126,6 +129,10 @@ def _find_start(
         and n_texts[row]
         and (n_texts[row] >= n_numbers[row] or _are_rising_integers(_values(head[row], is_numeric)))
     ]
+    if not candidates and is_numeric.sum() > 1:
+        # Details of the export can look like data. Distinct words in every column cannot.
+        rows = np.flatnonzero(n_texts[:_DETAIL_ROWS] == is_numeric.sum()).tolist()
+        candidates = [row for row in rows if _filled(head[row]).n_unique() >= usual][:1]
     if candidates and has_header is not False:
         header_row = _best_header(head, candidates)
         first = header_row + 1
@@ -200,16 +207,25 @@ def _numbers_are_names(values: HostArray) -> bool:
     is_odd |= (tops % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.8)
     is_odd_row = bool(is_odd.all()) and len(below) >= 5
     is_even = len(tops) > 1 and np.allclose(steps, steps[0], rtol=0.01)
+    if is_even and (np.diff(below[:1], axis=1) == steps).all():
+        return False  # the next row climbs in the same way
     is_counted = is_even and tops[0] in (0, 1) and steps[0] == 1
-    are_years = len(tops) > 1 and ((tops >= 1800) & (tops <= 2200) & (tops % 1 == 0)).all()
+    is_pandas = is_counted and tops[0] == 0 and (len(tops) > 2 or not is_known[0, 0])
+    are_years = len(tops) > 1 and _could_be_years(tops).all()
+    are_only_years = are_years and steps.max() <= 10 and _could_be_years(below).mean() < 0.5
+    if is_pandas or are_only_years or (is_even and len(tops) >= 5):
+        return True
     if (is_counted or are_years) and is_odd_row:
         return True
-    if is_even and len(tops) >= (3 if are_years else 5):
-        return not (np.diff(below[:1], axis=1) == steps).all()
-    recur = (below == tops).any(axis=0).all()
-    if (is_odd_row and _are_rising_integers(tops)) or (is_counted and not tops[0] and not recur):
+    could_be_counts = is_counted and (tops[0] == 0 or len(tops) > 2)
+    recurs = (below == tops).all(axis=1).any()
+    if (is_odd_row and _are_rising_integers(tops)) or (could_be_counts and not recurs):
         raise ValueError("its first line could be names or data. Pass --header or --no-header")
     return False
+
+
+def _could_be_years(values: HostArray) -> HostArray:
+    return np.asarray((values >= 1800) & (values <= 2200) & (values % 1 == 0))
 
 
 def _count_footnotes(grid: pl.DataFrame, lines: HostArray, is_numeric: HostArray) -> int:
@@ -220,15 +236,17 @@ def _count_footnotes(grid: pl.DataFrame, lines: HostArray, is_numeric: HostArray
     rows = grid[tail]
     kinds = _Kinds.of(rows)
     first_cells = rows.to_series()
-    is_caption = first_cells.str.contains(r":\s*$").fill_null(False).to_numpy()
-    is_alone = (kinds.is_filled.sum(axis=1) == 1) & kinds.is_text.any(axis=1)
-    could_be = is_alone | (is_caption & (is_caption.mean() < 0.5))
+
+    def opens_with(pattern: str) -> HostArray:
+        is_match = first_cells.str.contains(pattern).fill_null(False).to_numpy()
+        return np.asarray(is_match & (is_match.mean() < 0.5))
+
     is_set_apart = np.diff(tail, prepend=tail[0]) > 1
     is_set_apart &= is_set_apart.mean() < 0.5
-    is_note = (
-        is_set_apart | is_caption | first_cells.str.contains(_NOTE).fill_null(False).to_numpy()
-    )
-    if grid.width > 1 and is_numeric[0]:
-        is_note |= first_cells.str.contains(r"\p{L}.* .*\S").fill_null(False).to_numpy()
+    is_prose = opens_with(r"\p{L}.* .*\S") & is_numeric[0] & (grid.width > 1)
+    is_alone = (kinds.is_filled.sum(axis=1) == 1) & kinds.is_text.any(axis=1)
+    is_note = opens_with(r":\s*$") | (opens_with(_NOTE) & (is_alone | is_prose | is_set_apart))
+    is_note |= is_alone & (is_prose | is_set_apart)
+    could_be = is_alone | is_note | opens_with(_NOTE)
     in_last_run = np.logical_and.accumulate(could_be[::-1])[::-1]
     return int(np.logical_or.accumulate(in_last_run & is_note).sum())

@@ -1,6 +1,7 @@
 """Spreadsheets, read by calamine."""
 
 import datetime
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from gpuclust.wording import listed
 #: A sheet with fewer rows of numbers than this, beside a much longer one, holds notes.
 _FEWEST_ROWS = 10
 
-Rows = list[list[object]]
+Rows = Sequence[Sequence[object]]
 
 
 def read_workbook(path: Path, reading: Reading) -> Table:
@@ -23,7 +24,9 @@ def read_workbook(path: Path, reading: Reading) -> Table:
         with path.open("rb") as file:
             sheets = _sheets(CalamineWorkbook.from_filelike(file), reading.part)
     except CalamineError as error:
-        raise ValueError(f"it is not a readable workbook ({error})") from error
+        raise ValueError(
+            f"it is not a readable workbook ({error}). If it is an archive, unpack it"
+        ) from error
     grids = {name: _as_text(rows) for name, rows in sheets.items() if rows}
     if not grids:
         raise ValueError("it has no rows")
@@ -50,7 +53,9 @@ def _sheets(book: CalamineWorkbook, wanted: str | None) -> dict[str, Rows]:
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     names = visible if wanted is None else [wanted]
-    return {name: book.get_sheet_by_name(name).to_python() for name in names}
+    return {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names
+    }
 
 
 def _as_text(rows: Rows) -> pl.DataFrame:
