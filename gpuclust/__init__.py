@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust import metrics as metrics
     from gpuclust import plot as plot
     from gpuclust.affinity.estimator import TLBOAffinityPropagation
     from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
@@ -19,7 +20,7 @@ __all__ = [
     "load",
     "save",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing scikit-learn and Numba takes a second, which `gpuclust --help` should not pay.
 _MODULES = {

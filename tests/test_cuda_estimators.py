@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, same_partition
 from standin.arrays import LEDGER
 
+import gpuclust
 import gpuclust_backends
 from gpuclust import FLINCA, FireflyFuzzyCMeans, FruitFlyKMeans, TLBOAffinityPropagation
 from gpuclust.centroids import estimator as centroid_estimator
+from gpuclust.confidence import confidence
 from gpuclust.flinca import estimator as flinca_estimator
 from gpuclust_backends.cuda import hardware
 
@@ -52,7 +54,9 @@ def test_same_results_as_the_cpu_and_on_a_rerun(gpu, kind, size, d, dtype):
     for name, value in vars(first).items():
         if name.endswith("_") and isinstance(value, np.ndarray):
             assert_array_equal(value, getattr(second, name), name)
-    for name in {"inertia_", "objective_", "brightness_", "preference_"} & vars(cpu).keys():
+    for name in {"inertia_", "objective_", "brightness_", "guides_", "preference_"} & vars(
+        cpu
+    ).keys():
         assert_allclose(getattr(first, name), getattr(cpu, name), rtol=1e-4, atol=1e-4)
 
 
@@ -128,14 +132,18 @@ def test_the_numpy_backend_takes_device_arrays(gpu, kind):
 
 
 @each_kind
-def test_a_model_from_a_gpu_predicts_the_same_without_one(gpu, no_gpu, kind):
+def test_a_model_from_a_gpu_predicts_the_same_without_one(gpu, no_gpu, tmp_path, kind):
     X = clusters(40)[0]
     model = kind(backend="cupy", random_state=0).fit(X)
     expected, saved = outputs(model, X + 1), pickle.dumps(model)
     assert b"cuda" not in saved
+    gpuclust.save(model, tmp_path / "model.npz")
+    sureness = confidence(model, gpu.to_device(X + 1))
     no_gpu()
-    for found, before in zip(outputs(pickle.loads(saved), X + 1), expected, strict=True):
-        assert_allclose(found, before)
+    for opened in (pickle.loads(saved), gpuclust.load(tmp_path / "model.npz")):
+        for found, before in zip(outputs(opened, X + 1), expected, strict=True):
+            assert_allclose(found, before)
+        assert_allclose(confidence(opened, X + 1), sureness, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -164,9 +172,10 @@ def test_traffic_is_one_upload_and_a_few_values_a_row(standin, kind):
     X = clusters(4000 if kind is not FLINCA else 500, 200)[0]
     kind(backend="cupy", random_state=0).fit(X)
     # FLINCA's merge needs the points and the close neighbours, once.
-    most_back = X.nbytes + 300 * len(X) if kind is FLINCA else 0.5 * X.nbytes
+    most_back = X.nbytes + 200 * len(X) if kind is FLINCA else 0.5 * X.nbytes
     assert X.nbytes <= LEDGER.uploaded < 1.5 * X.nbytes
-    assert LEDGER.downloaded < most_back + 2 * 8 * 1024 * 200
+    # The frame is chosen on a sample of 1,024 rows, and FLINCA looks for rounding in another.
+    assert LEDGER.downloaded < most_back + 2 * X[:1024].nbytes
     assert LEDGER.transfers < (150 if kind is FLINCA else 4000)
 
 

@@ -1,11 +1,12 @@
-"""Compile every kernel for one architecture, with no GPU, and print a JSON summary of each.
+"""Compile every kernel for sm_80 and sm_90, with no GPU, and print a JSON summary of each.
 
-Usage: python -m standin.compile_offline MAJOR MINOR [FOLDER FOR THE PTX]
+Usage: python -m standin.compile_offline [FOLDER FOR THE PTX]
 """
 
 import json
 import re
 import sys
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,7 +24,7 @@ class RecordingGpu(CompiledGpu):
     """Notes the kernel and argument types of each launch."""
 
     def __init__(self):
-        self.launches, self.dtype = {}, None
+        self.launches, self.dtype, self.check = {}, None, None
 
     def _launch(self, body, statics, count, arguments):
         self._note(body, kernels.item_kernel(body, statics), count, arguments)
@@ -36,34 +37,37 @@ class RecordingGpu(CompiledGpu):
     def _note(self, body, kernel, *arguments):
         name = f"{body.__module__.rpartition('.')[2]}.{body.__name__}"
         self.launches.setdefault(
-            (kernel, tuple(map(kernel.typeof_pyval, unwrap(arguments)))), (name, self.dtype)
+            (kernel, tuple(map(kernel.typeof_pyval, unwrap(arguments)))),
+            (name, self.dtype, self.check),
         )
 
 
-def main(capability, folder):
-    cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
+def main(folder):
+    cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(8, 0))
     gpu = RecordingGpu()
     backend = CupyBackend(gpu)
     for dtype in DTYPES:
         gpu.dtype = dtype.__name__
         gpu.each(_add_item, 1, gpu.xp.ones(1))
-        for check in CHECKS.values():
+        for gpu.check, check in CHECKS.items():
             check(backend, dtype, 41)
         # The widest rows that a thread holds.
-        points = gpu.xp.ones((4, 32), dtype)
+        gpu.check, points = "widest", gpu.xp.ones((4, 32), dtype)
         for m in (1, 2):
             backend.tally(points, gpu.xp.ones(4), gpu.xp.zeros((1, 2, 32)), m)
 
     summaries = []
-    for number, ((kernel, signature), (name, dtype)) in enumerate(gpu.launches.items()):
+    jobs = product(gpu.launches.items(), [(8, 0), (9, 0)])
+    for number, (((kernel, signature), (name, dtype, check)), capability) in enumerate(jobs):
         bounds = kernel.targetoptions.get("launch_bounds")
         ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=capability, launch_bounds=bounds)
         if folder:
-            Path(folder, f"{number:02}-{name}-{dtype}.ptx").write_text(ptx)
+            Path(folder, f"{number:03}-{name}-{dtype}.ptx").write_text(ptx)
         summaries.append(
             {
                 "name": name,
                 "dtype": dtype,
+                "check": check,
                 "target": re.search(r"\.target (\w+)", ptx)[1],
                 "float64": sorted(set(re.findall(r"^\s*(\w+)[.\w]*\.f64\b", ptx, re.MULTILINE))),
                 "has_local_memory": ".local" in ptx,
@@ -79,4 +83,4 @@ if __name__ == "__main__":
     vars(np).pop("row_stack", None)
     from gpuclust_backends.cuda import kernels
 
-    main((int(sys.argv[1]), int(sys.argv[2])), "".join(sys.argv[3:]))
+    main("".join(sys.argv[1:]))

@@ -28,6 +28,7 @@ class CupyBackend(SharedSteps):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp = gpu, gpu.xp
         self.to_device, self.to_host, self.free_memory = gpu.to_device, gpu.to_host, gpu.free_memory
+        self.devices = gpu.devices
         self.assign = partial(nearest.assign, gpu)
         self.distances = partial(fuzzy.distances, gpu)
         self.memberships = partial(fuzzy.memberships, gpu)

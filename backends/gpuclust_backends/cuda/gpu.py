@@ -34,6 +34,10 @@ class Gpu(ABC):
         """The bytes that can be allocated."""
 
     @abstractmethod
+    def devices(self) -> list[str]:
+        """A line on each of the machine's devices."""
+
+    @abstractmethod
     def number(self) -> int:
         """Which of the machine's devices is the current one."""
 

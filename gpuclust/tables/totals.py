@@ -1,0 +1,74 @@
+"""Rows that sum up other rows."""
+
+import numpy as np
+import polars as pl
+
+from gpuclust.tables.columns import Column, Kind
+from gpuclust_backends.protocol import HostArray
+
+_LABEL = (
+    r"(?i)\b((grand |sub-? ?)?totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|average|mean"
+    r"|all|итого)\b|合计|合計|总计"
+)
+#: Labels are looked for in this many leading columns.
+_LABEL_COLUMNS = 3
+_LAST_ROWS = 4
+
+
+def find_totals(columns: list[Column], n_rows: int) -> HostArray:
+    """The rows of totals, subtotals and averages. A label alone is no proof: Total is a firm."""
+    measured = [column.values for column in columns if column.kind is Kind.NUMBERS]
+    if not measured or n_rows < 4:
+        return np.empty(0, int)
+    labelled = _labelled_rows(columns[:_LABEL_COLUMNS])
+    # If the label is common, it is a category, as in the breakdowns of official statistics.
+    if 0 < len(labelled) * 3 <= n_rows:
+        n_filled, n_sums, n_parts, n_means, n_beyond = _compare(measured, labelled)
+        is_at_end = (labelled >= n_rows - _LAST_ROWS) | (labelled == 0)
+        sums_up_all = (n_sums > 0) | (np.maximum(n_means, n_beyond) * 2 >= n_filled)
+        is_total = (n_filled > 0) & ((n_parts * 3 >= n_filled) | (is_at_end & sums_up_all))
+        if is_total.any():
+            return np.asarray(labelled[is_total])
+    last = np.array([n_rows - 1])
+    _, n_sums, _, _, n_beyond = _compare(measured, last)
+    # A column of mixed signs adds up to little, so only those that stand out must agree.
+    return np.asarray(last[(n_sums > 0) & (n_sums * 2 >= n_beyond)])
+
+
+def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
+    """For each suspect row, count its values: all, and those that look like summaries.
+
+    These are sums of the other rows, sums since the last suspect, means, and values far beyond the
+    others.
+    """
+    counts = np.zeros((5, len(suspects)), int)
+    for values in measured:
+        claimed, is_other = values[suspects], ~np.isnan(values)
+        is_other[suspects] = False
+        others = np.where(is_other, values, np.float64(0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = others.sum()
+            parts = np.add.reduceat(others, np.concatenate(([0], suspects)))[:-1]
+            is_beyond = abs(claimed) / 2 > max(others.max(), -others.min())
+            counts += (
+                np.isfinite(claimed),
+                np.isclose(claimed, total, rtol=1e-3, atol=0) & is_beyond,
+                np.isclose(claimed, parts, rtol=1e-3, atol=0) & (claimed != 0),
+                np.isclose(claimed, total / max(is_other.sum(), 1), rtol=1e-2, atol=0),
+                is_beyond,
+            )
+    return counts
+
+
+def _labelled_rows(columns: list[Column]) -> HostArray:
+    found = [np.empty(0, int)]
+    for column in columns:
+        if column.cells.dtype != pl.String:
+            continue
+        if column.kind is Kind.NUMBERS:
+            is_label = column.cells.gather(column.words).str.contains(_LABEL)
+            found.append(column.words[is_label.to_numpy()])
+        else:
+            is_short = column.cells.str.len_bytes() < 40
+            found.append((is_short & column.cells.str.contains(_LABEL)).arg_true().to_numpy())
+    return np.unique(np.concatenate(found))
