@@ -35,9 +35,9 @@ NAMES = ("FruitFlyKMeans", "FireflyFuzzyCMeans", "TLBOAffinityPropagation", "FLI
 @contextmanager
 def cluster(workers: int, memory: str = "4GiB") -> Iterator[Client]:
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=workers, memory_limit=memory, **options) as local:
-        with Client(local) as client:
-            yield client
+    local = LocalCluster(n_workers=workers, memory_limit=memory, **options)
+    with local, Client(local) as client:
+        yield client
 
 
 def estimator(module: Any, name: str, k: int) -> Any:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import gpuclust
@@ -54,7 +55,7 @@ PARAMETERS = (
 )
 
 
-def build_estimator(options: Namespace, verbose: bool) -> Any:
+def build_estimator(options: Namespace, verbose: bool, module: ModuleType = gpuclust) -> Any:
     """The estimator that the options describe."""
     algorithm = options.algorithm
     if options.n_clusters is None and algorithm in _CENTROIDS:
@@ -71,5 +72,5 @@ def build_estimator(options: Namespace, verbose: bool) -> Any:
         given[parameter.name] = value
     if given.get("n_landmarks") == "all":
         given["n_landmarks"] = None
-    estimator = getattr(gpuclust, ESTIMATORS[algorithm])
+    estimator = getattr(module, ESTIMATORS[algorithm])
     return estimator(**given, random_state=options.seed, verbose=verbose)

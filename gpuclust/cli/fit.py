@@ -2,19 +2,19 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
 import numpy as np
 
 import gpuclust
 from gpuclust.cli.algorithms import build_estimator
-from gpuclust.cli.inputs import open_inputs
+from gpuclust.cli.inputs import open_inputs, prepare_fit
 from gpuclust.cli.labelling import label_rows, score, titled
 from gpuclust.cli.outputs import MODEL_FILE, REPORT_FILE, holds_a_fit, is_input, replacing_all
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.progress import progress_bar
 from gpuclust.report import ReportData, write_report
-from gpuclust.tables.choosing import choose_features
-from gpuclust.tables.preparation import Measured, Preparation, take
+from gpuclust.tables.preparation import take
 from gpuclust.tables.recipe import to_recipe
 from gpuclust.tables.table import Matrix, Table
 from gpuclust.tables.writing import LABEL_FILES, label_file, write_labels
@@ -23,17 +23,18 @@ from gpuclust_backends.protocol import HostArray
 
 def run(options: Namespace) -> None:
     """Read, cluster, write, and say what was done."""
+    if options.scheduler is not None or options.workers or options.file.is_dir():
+        # This comes first since it says how to install Dask.
+        import_module("gpuclust.dask")
+        import_module("gpuclust.cli.fit_folder").run(options)
+        return
     verbose, folder = shows_progress(options), options.output
     model = build_estimator(options, verbose)
     with progress_bar("Reading", 3, "step", verbose) as advance:
         source, reading, choice, truth = open_inputs(options)
         advance(1)
-        features = choose_features(source, reading, choice)
+        features, measured, preparation = prepare_fit(source, reading, choice, options)
         advance(1)
-        measured = Measured.of(features, options.metric)
-        needs_scaling = not features.is_embedding and options.metric == "euclidean"
-        is_scaled = options.scale == "standard" or (options.scale == "auto" and needs_scaling)
-        preparation = Preparation.learn(source, reading, features, measured, is_scaled)
         points, is_fitted = preparation.apply(measured)
         advance(1)
 
@@ -48,10 +49,7 @@ def run(options: Namespace) -> None:
         summary = Summary.of(options.file, source, features, measured, preparation, model, labels)
         summary.n_fitted, summary.scores = len(fitted_rows), score(truth, labels)
         summary.written = [str(folder / name) for name in names]
-        if options.algorithm == "fuzzy":
-            summary.m = float(model.m_)
-        if options.algorithm == "affinity":
-            summary.exemplar_rows = (fitted_rows[model.cluster_centers_indices_] + 1).tolist()
+        summary.add_results(model, fitted_rows)
 
         report = ReportData(
             title=options.file.name,

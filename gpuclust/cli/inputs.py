@@ -3,7 +3,9 @@
 from argparse import Namespace
 from typing import NamedTuple
 
-from gpuclust.tables.choosing import Choice, match_name
+from gpuclust.tables.choosing import Choice, choose_features, match_name
+from gpuclust.tables.features import Features
+from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.reading import read_source
 from gpuclust.tables.table import Reading, Source
 from gpuclust.tables.truth import read_truth
@@ -20,12 +22,30 @@ class Inputs(NamedTuple):
 
 
 def open_inputs(options: Namespace) -> Inputs:
-    """Read the file. Known classes are never among the features."""
-    reading = Reading(*(getattr(options, name) for name in Reading._fields))
-    source = read_source(options.file, reading)
+    """Read the file."""
+    return inputs_of(read_source(options.file, _reading(options)), options)
+
+
+def inputs_of(source: Source, options: Namespace) -> Inputs:
+    """Apply the options to a table. Known classes are never among the features."""
     truth, taken = (None, []) if options.truth is None else read_truth(source, options.truth)
     wanted, ignored = (_names(texts, source.names) for texts in (options.columns, options.ignore))
-    return Inputs(source, reading, Choice(wanted, ignored + taken), truth)
+    return Inputs(source, _reading(options), Choice(wanted, ignored + taken), truth)
+
+
+def prepare_fit(
+    source: Source, reading: Reading, choice: Choice, options: Namespace
+) -> tuple[Features, Measured, Preparation]:
+    """Choose the columns, and learn how to scale them and fill their gaps."""
+    features = choose_features(source, reading, choice)
+    measured = Measured.of(features, options.metric)
+    needs_scaling = not features.is_embedding and options.metric == "euclidean"
+    is_scaled = options.scale == "standard" or (options.scale == "auto" and needs_scaling)
+    return features, measured, Preparation.learn(source, reading, features, measured, is_scaled)
+
+
+def _reading(options: Namespace) -> Reading:
+    return Reading(*(getattr(options, name) for name in Reading._fields))
 
 
 def _names(texts: list[str], known: list[str]) -> list[str]:

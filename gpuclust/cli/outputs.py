@@ -36,7 +36,7 @@ def replacing_all(
     try:
         with ExitStack() as last, ExitStack() as moves:
             yield [moves.enter_context(replacing(folder / name)) for name in names]
-            last.enter_context(_uninterrupted())
+            last.enter_context(uninterrupted())
     except BaseException:
         for path in made:
             with suppress(OSError):
@@ -45,7 +45,7 @@ def replacing_all(
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """The run is all but done, and stopping between two moves would mix old files with new."""
     is_main = threading.current_thread() is threading.main_thread()
     stops = (signal.SIGINT, signal.SIGTERM) if is_main else ()

@@ -51,6 +51,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--variant", choices=("default", "paper"), default="default")
     add("--backend", choices=("auto", "numpy", "cupy"), default="auto")
     add("--seed", type=int, default=0, metavar="N", help="random seed (default: 0)")
+    group = parser.add_argument_group("Dask, for a FILE that is a folder of Parquet files")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="use this running cluster")
+    add("--workers", type=_count, metavar="N", help="start N worker processes on this machine")
     _add_reading(parser)
     add = parser.add_argument_group("parameters of some algorithms").add_argument
     for parameter in PARAMETERS:
@@ -89,6 +93,12 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--sheet", "--array", dest="part", metavar="NAME", help="the part of an xlsx or .npz file")
     add("--missing", type=_cells, default=(), metavar="A,B", help="more cells that mean a gap")
     add("--skip-unreadable", action="store_true", help="take cells such as <0.5 for gaps")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
 
 
 def _separator(text: str) -> str:

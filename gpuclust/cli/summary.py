@@ -16,6 +16,7 @@ from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.table import Source
 from gpuclust.tables.writing import Labels, new_columns
 from gpuclust.wording import counted, listed
+from gpuclust_backends.protocol import HostArray
 
 
 def shows_progress(options: Namespace) -> bool:
@@ -80,6 +81,13 @@ class Summary:
             new_columns=new_columns(source),
             warnings=features.warnings,
         )
+
+    def add_results(self, model: Any, fitted_rows: HostArray) -> None:
+        """Add what only some algorithms find, given where in the file the model's rows are."""
+        if hasattr(model, "m_"):
+            self.m = float(model.m_)
+        if hasattr(model, "cluster_centers_indices_"):
+            self.exemplar_rows = (fitted_rows[model.cluster_centers_indices_] + 1).tolist()
 
     def account(self) -> list[str]:
         """What was read, used, left out and filled in."""

@@ -68,7 +68,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
         settings = self.get_params(deep=False)
         self.__dict__.update({k: v for k, v in vars(local).items() if k not in settings})
-        self._local, self._sample = local, sample
+        self._local, self._sample, self.sample_indices_ = local, sample, sample.numbers
         self.backend_ = "cupy" if overview.is_on_gpu else "numpy"
         self._rows = _with_sizes(rows, overview.chunk_rows)
         self._adopt(sample.numbers)

@@ -1,0 +1,164 @@
+"""`gpuclust fit` on Dask: a folder of Parquet files in, and another out."""
+
+import logging
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import polars as pl
+
+import gpuclust.dask
+from gpuclust.cli.algorithms import build_estimator
+from gpuclust.cli.inputs import inputs_of, prepare_fit
+from gpuclust.cli.labelling import label_rows, score, titled
+from gpuclust.cli.outputs import (
+    MODEL_FILE,
+    REPORT_FILE,
+    holds_a_fit,
+    is_input,
+    replacing_all,
+    uninterrupted,
+)
+from gpuclust.cli.partitions import LABELS_FOLDER, Partitions
+from gpuclust.cli.pieces import Steps
+from gpuclust.cli.summary import Summary, shows_progress
+from gpuclust.confidence import confidence
+from gpuclust.progress import progress_bar
+from gpuclust.report import ReportData, write_report
+from gpuclust.tables.folder import Piece, as_table, find_pieces
+from gpuclust.tables.preparation import Preparation
+from gpuclust.tables.recipe import to_recipe
+from gpuclust.tables.table import Table
+from gpuclust.tables.writing import LABEL_FILES
+from gpuclust.wording import counted
+
+#: Columns, scales and donors are learnt from so many rows, or fewer if they are long.
+_SAMPLE_ROWS, _SAMPLE_PIECES = 200_000, 4
+_CONNECT_SECONDS = 10
+_COUNTS = ("n_rows", "n_gaps", "n_rows_with_gaps", "n_unlabelled", "n_fitted", "cluster_sizes")
+
+
+def run(options: Namespace) -> None:
+    """Read, cluster, write, and say what was done."""
+    verbose, folder = shows_progress(options), options.output
+    estimator = build_estimator(options, False, gpuclust.dask)
+    pieces = find_pieces(options.file)
+    inputs = list({piece.path for piece in pieces})
+    parts = Partitions(options.file, pieces, folder)
+    outdated = [folder / name for name in LABEL_FILES if holds_a_fit(folder)]
+    names = MODEL_FILE, REPORT_FILE
+    with ExitStack() as last, replacing_all(folder, names, inputs) as (model_path, report_path):
+        try:
+            parts.prepare()
+            with _cluster(options), progress_bar("Clustering", 3, "step", verbose) as advance:
+                source = _sample(pieces)
+                _, reading, choice, truth = inputs_of(source, options)
+                features, measured, preparation = prepare_fit(source, reading, choice, options)
+                points = preparation.apply(measured).values
+                used = [source.cells.columns[column.position] for column in features.inputs]
+                steps = Steps(reading, preparation, used, options.metric, points.dtype)
+                advance(1)
+                table = _table(steps, pieces, points.shape[1] + 1)
+                model = estimator.fit(table[:, :-1], sample_weight=table[:, -1]).to_local()
+                advance(1)
+                shared = dask.delayed(replace(steps, model=model), traverse=False)
+                written = dask.compute(*map(shared.write, pieces, parts.paths))
+                advance(1)
+
+            labels = label_rows(
+                model, len(features.values), measured, points, np.zeros(len(points), bool)
+            )
+            summary = Summary.of(
+                options.file, source, features, measured, preparation, model, labels
+            )
+            _add_up(summary, pieces, written)
+            summary.scores = score(truth, labels)
+            if source.cells.height < summary.n_rows:
+                what = "columns, scales and scores" if summary.scores else "columns and scales"
+                summary.read_as.append(f"{what} from a sample of {source.cells.height:,} rows")
+            summary.written = [str(folder / name) for name in (LABELS_FOLDER, *names)]
+            summary.add_results(model, estimator.sample_indices_)
+            gpuclust.save(model, model_path, to_recipe(preparation))
+            report = _report(options, estimator, preparation, features.names, summary)
+            write_report(report_path, model, report)
+            last.enter_context(uninterrupted())
+            parts.publish()
+        finally:
+            parts.discard()
+    for path in outdated:
+        if not is_input(path, inputs):
+            path.unlink(missing_ok=True)
+    summary.show(options)
+
+
+@contextmanager
+def _cluster(options: Namespace) -> Iterator[None]:
+    """Make the chosen cluster Dask's default. With none, its threads serve."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Sending large graph")
+        if (address := options.scheduler) is not None or options.workers:
+            from distributed import Client, LocalCluster
+
+            if address is None:
+                quiet = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
+                cluster = LocalCluster(n_workers=options.workers, host="127.0.0.1", **quiet)
+                address = stack.enter_context(cluster)
+            stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
+        yield
+
+
+def _sample(pieces: Sequence[Piece]) -> Table:
+    sizes = [piece.n_rows for piece in pieces]
+    share = min(_SAMPLE_ROWS, _SAMPLE_PIECES * max(sizes)) / sum(sizes)
+    draw = dask.delayed(Piece.sample)
+    frames = dask.compute(*(draw(piece, share, seed) for seed, piece in enumerate(pieces)))
+    try:
+        return as_table(pl.concat(frames, how="diagonal_relaxed", rechunk=True))
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"The files' columns differ in type: {error}.") from error
+
+
+def _table(steps: Steps, pieces: Sequence[Piece], width: int) -> Any:
+    shared = dask.delayed(steps, traverse=False)
+    return da.concatenate(
+        [da.from_delayed(shared.load(p), (p.n_rows, width), steps.dtype) for p in pieces]
+    )
+
+
+def _add_up(summary: Summary, pieces: Sequence[Piece], parts: Sequence[Summary]) -> None:
+    """Put the counts of all the pieces in the place of the sample's."""
+    for name in _COUNTS:
+        setattr(summary, name, np.sum([getattr(part, name) for part in parts], axis=0).tolist())
+    firsts = np.cumsum([0, *(piece.n_rows for piece in pieces)]).tolist()
+    summary.total_rows = [
+        first + row for first, part in zip(firsts, parts, strict=False) for row in part.total_rows
+    ]
+    places: dict[str, Piece] = {}
+    for piece, part in zip(pieces, parts, strict=True):
+        places = dict.fromkeys(part.warnings, piece) | places
+    summary.warnings = [f"In {piece.path.name}: {text}" for text, piece in places.items()][-5:]
+    summary.read_as = [counted(len({piece.path for piece in pieces}), "file")]
+
+
+def _report(
+    options: Namespace, estimator: Any, preparation: Preparation, names: list[str], summary: Summary
+) -> ReportData:
+    points, centre, scale = estimator._sample.rows, preparation.centre, preparation.scale
+    note = f"This report describes {len(points):,} of the rows, so its sizes are theirs."
+    return ReportData(
+        title=options.file.resolve().name,
+        account=summary.account() + [note] * (len(points) != summary.n_fitted) + summary.warnings,
+        points=points,
+        values=points if scale is None else points * scale + centre,
+        feature_names=names,
+        row_numbers=estimator.sample_indices_ + 1,
+        confidence=confidence(estimator._local, points, fitted=True),
+        scores=titled(summary.scores),
+    )

@@ -1,0 +1,60 @@
+"""The folder of labelled Parquet files that a fit on Dask writes."""
+
+import secrets
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpuclust.cli.outputs import holds_a_fit
+from gpuclust.tables.folder import Piece
+
+LABELS_FOLDER = "labels"
+_PART = "part-*.parquet"
+
+
+class Partitions:
+    """A file for each piece of the input, kept out of sight until `publish`."""
+
+    def __init__(self, source: Path, pieces: Sequence[Piece], output: Path) -> None:
+        source, output = source.resolve(), output.resolve()
+        self._target = (output / LABELS_FOLDER).resolve()
+        inputs = [source, *(piece.path.resolve() for piece in pieces)]
+        if self._target.is_relative_to(source) or any(
+            path.is_relative_to(self._target) for path in inputs
+        ):
+            raise ValueError(f"{self._target} overlaps the input. Choose another output folder.")
+        if self._target.exists() and not (holds_a_fit(output) and _holds_only_parts(self._target)):
+            raise ValueError(f"{self._target} is in the way. Choose another output folder.")
+        self._hidden = self._target.with_name(f".partial-{secrets.token_hex(8)}")
+        root, digits = source if source.is_dir() else source.parent, len(str(len(pieces)))
+        # Subfolders stay, since names such as year=2024 are columns to whoever reads them.
+        self.paths = [
+            self._hidden
+            / "new"
+            / piece.path.parent.relative_to(root)
+            / _PART.replace("*", f"{number:0{max(digits, 5)}}")
+            for number, piece in enumerate(pieces)
+        ]
+
+    def prepare(self) -> None:
+        """Make the folders. Workers make none, so a late one cannot write after `discard`."""
+        for folder in {path.parent for path in self.paths}:
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def publish(self) -> None:
+        """Put the new files in the place of any earlier ones."""
+        if not all(path.exists() for path in self.paths):
+            raise RuntimeError(f"The workers do not share {self._target.parent} with this machine.")
+        if self._target.exists():
+            self._target.rename(self._hidden / "old")
+        (self._hidden / "new").rename(self._target)
+
+    def discard(self) -> None:
+        """Remove all that is unpublished or replaced."""
+        # A worker may add a file during the first try.
+        for _ in range(2):
+            shutil.rmtree(self._hidden, ignore_errors=True)
+
+
+def _holds_only_parts(folder: Path) -> bool:
+    return folder.is_dir() and all(path.is_dir() or path.match(_PART) for path in folder.rglob("*"))

@@ -1,0 +1,134 @@
+"""The Dask estimators and the command, on a cluster of real processes."""
+
+import json
+import os
+import signal
+
+import dask
+import dask.array as da
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from samples import ari, blobs
+
+import gpuclust.dask
+from gpuclust.cli import fit_folder, main
+from gpuclust.dask import passes
+from gpuclust.tables import folder as folders
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Three files, one to a cluster, with an id, a text, a class, gaps and unequal scales."""
+    rows, truth = blobs(7000, 1.0, [(0, 0, 0), (10, 0, 10), (0, 10, 20)])
+    rows[5::1000, 1], rows[77] = np.nan, np.nan
+    frame = pl.DataFrame(rows * [1000, 1, 1], schema=list("abc"), nan_to_null=True).with_columns(
+        n=np.arange(len(rows)), note=pl.lit("text"), kind=truth
+    )
+    for number, part in enumerate(frame.iter_slices(7000)):
+        (tmp_path / f"data/day={number}").mkdir(parents=True)
+        part.write_parquet(tmp_path / f"data/day={number}/0.parquet")
+    (tmp_path / "data/_SUCCESS").touch()
+    return tmp_path / "data", frame
+
+
+def fit(source, output, *options):
+    return main(["fit", str(source), "-o", str(output), *map(str, options)])
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_folder_is_labelled_as_predict_would(cluster, data, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(folders, "_PIECE_ROWS", 4000)
+    monkeypatch.setattr(fit_folder, "_SAMPLE_ROWS", 3000)
+    (source, frame), out = data, tmp_path / "out"
+    address = cluster.scheduler_address
+    options = "-a", "affinity", "--n-landmarks", 100, "--truth", "kind", "--json"
+    assert fit(source, out, "--scheduler", address, *options) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["used"] == ["a", "b", "c"]
+    assert (summary["n_rows"], summary["n_gaps"], summary["n_unlabelled"]) == (21_000, 21, 1)
+    assert summary["scores"]["ari"] > 0.99
+    assert sorted(path.name for path in out.iterdir()) == ["labels", "model.npz", "report.html"]
+
+    assert len(list(out.glob("labels/day=*/part-*.parquet"))) == 6
+    labelled = pl.read_parquet(out / "labels", hive_partitioning=False)
+    assert labelled.drop("cluster", "confidence").equals(frame)
+    clusters = labelled["cluster"]
+    assert clusters.is_null().arg_true().to_list() == [77]
+    assert ari(clusters.fill_null(-1), frame["kind"]) > 0.999
+    assert np.bincount(clusters.drop_nulls()).tolist() == summary["cluster_sizes"]
+    assert [clusters[row - 1] for row in summary["exemplar_rows"]] == [0, 1, 2]
+
+    frame.write_parquet(tmp_path / "all.parquet")
+    assert main(["predict", str(out), str(tmp_path / "all.parquet"), "-o", str(tmp_path)]) == 0
+    assert pl.read_parquet(tmp_path / "labels.parquet").equals(labelled)
+
+
+def test_a_failed_run_keeps_earlier_results_and_a_good_one_replaces_them(data, tmp_path, capsys):
+    (source, _), out = data, tmp_path / "out"
+    assert fit(source, out) == 0
+    assert "Clusters: 3" in capsys.readouterr().out
+    before = contents(out)
+    assert fit(source, out, "-a", "kmeans", "-k", 30_000) == 1
+    assert "distinct rows" in capsys.readouterr().err
+    assert contents(out) == before
+
+    assert fit(source / "day=0", out, "--workers", 1, "-a", "kmeans", "-k", 2) == 0
+    assert [path.name for path in (out / "labels").iterdir()] == ["part-00000.parquet"]
+    assert pl.read_parquet(out / "labels")["cluster"].max() == 1
+
+
+def test_input_and_other_files_are_never_overwritten(data, tmp_path, capsys):
+    source, frame = data
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "mine/labels").mkdir(parents=True)
+    frame.write_parquet(tmp_path / "mine/labels/part-1.parquet")
+    frame.drop("b").write_parquet(tmp_path / "mine/other.parquet")
+    before = contents(tmp_path)
+    for given, output, message in [
+        (source, source, "overlaps the input"),
+        (tmp_path / "mine/labels", tmp_path / "mine", "overlaps the input"),
+        (source, tmp_path / "mine", "is in the way"),
+        (tmp_path / "empty", tmp_path / "out", "no Parquet files"),
+        (tmp_path / "mine", tmp_path / "out", "has the column 'b'"),
+    ]:
+        assert fit(given, output) == 1
+        assert message in capsys.readouterr().err
+        assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["FireflyFuzzyCMeans", "FLINCA"])
+def test_a_killed_worker_changes_nothing(cluster, name, tmp_path, monkeypatch):
+    rows = blobs(10_000, 3.0)[0]
+    X, model = da.from_array(rows, (4000, 2)), getattr(gpuclust.dask, name)(3, random_state=0)
+    reduce, calls, marker = passes.Data.reduce, [], tmp_path / "killed"
+
+    def deadly_in_the_third_pass(data, work, merge):
+        def deadly(part):
+            if part.chunk == 5 and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return work(part)
+
+        calls.append(work)
+        return reduce(data, deadly if len(calls) == 3 else work, merge)
+
+    with dask.config.set({"gpuclust.sample-rows": 4000}):
+        calm = model.fit(X).to_local(), model.labels_.compute()
+        with Client(cluster):
+            monkeypatch.setattr(passes.Data, "reduce", deadly_in_the_third_pass)
+            labels = model.fit_predict(X).compute()
+    assert marker.exists()
+    assert np.array_equal(labels, calm[1])
+    assert np.array_equal(model.predict_proba(rows[::50]), calm[0].predict_proba(rows[::50]))
