@@ -1,6 +1,7 @@
 """The figures of docs/dask.md: `python benchmarks/dask_scaling.py [PART ...] [--quick]`."""
 
 import argparse
+import logging
 import os
 import signal
 import tempfile
@@ -18,13 +19,14 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import psutil
-from distributed import Client, LocalCluster, get_task_stream, wait
+from distributed import Client, get_task_stream, wait
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin_min
 
 import gpuclust
 import gpuclust.dask
 from gpuclust.centroids.summary import summarize
+from gpuclust.dask.clusters import local_cluster
 from gpuclust_backends import HOST
 from gpuclust_backends.protocol import HostArray
 from report import print_header, print_row
@@ -34,8 +36,8 @@ NAMES = ("FruitFlyKMeans", "FireflyFuzzyCMeans", "TLBOAffinityPropagation", "FLI
 
 @contextmanager
 def cluster(workers: int, memory: str = "4GiB") -> Iterator[Client]:
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    local = LocalCluster(n_workers=workers, memory_limit=memory, **options)
+    options = {"threads_per_worker": 1, "memory_limit": memory, "silence_logs": logging.ERROR}
+    local = local_cluster(workers, **options)
     with local, Client(local) as client:
         yield client
 
@@ -200,13 +202,13 @@ def peer(scale: float) -> None:
     print_header("k-means, two workers", "gpuclust (s)", "dask-ml (s)", "speed-up", "SSE ratio")
     with cluster(2):
         for n, k, d, spread in (
-            (10_000_000, 10, 4, 10),
-            (4_000_000, 64, 16, 2),
-            (4_000_000, 20, 2, 10),
+            (4_000_000, 10, 4, 10),
+            (1_000_000, 32, 16, 2),
+            (1_000_000, 20, 2, 10),
         ):
             X = held_blobs(int(n * scale), k, d, spread)
             warm_up(X, NAMES[0], k)
-            KMeans(k, max_iter=2, init_max_iter=1, random_state=0).fit(X[:10_000])
+            KMeans(2, max_iter=2, random_state=0).fit(X[:10_000])
             ours, model = timed(estimator(gpuclust.dask, NAMES[0], k).fit, X)
             ours += timed(lambda labels: wait(labels.persist()), model.labels_)[0]
             theirs, other = timed(KMeans(k, random_state=0).fit, X)

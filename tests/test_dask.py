@@ -158,6 +158,7 @@ def test_flinca_finds_shapes_and_a_far_cluster_too_small_for_a_uniform_sample():
     labels = model.labels_.compute()
     assert ari(labels, truth) > 0.999
     assert np.array_equal(labels == 2, truth == 2)
+    assert np.array_equal(labels, model.to_local().predict(rows))
 
     assert np.array_equal(labels[model.leaders_], np.arange(3))
     scores, guides, two, three = dask.compute(

@@ -9,19 +9,19 @@ import dask.array as da
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from samples import ari, blobs
 
 import gpuclust.dask
 from gpuclust.cli import fit_folder, main
 from gpuclust.dask import passes
+from gpuclust.dask.clusters import local_cluster
 from gpuclust.tables import folder as folders
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster:
+    with local_cluster(2, threads_per_worker=1) as cluster:
         yield cluster
 
 

@@ -12,6 +12,7 @@ import dask
 import dask.array as da
 import numpy as np
 import polars as pl
+from distributed import Client
 
 import gpuclust.dask
 from gpuclust.cli.algorithms import build_estimator
@@ -29,6 +30,7 @@ from gpuclust.cli.partitions import LABELS_FOLDER, Partitions
 from gpuclust.cli.pieces import Steps
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.confidence import confidence
+from gpuclust.dask.clusters import local_cluster
 from gpuclust.progress import progress_bar
 from gpuclust.report import ReportData, write_report
 from gpuclust.tables.folder import Piece, as_table, find_pieces
@@ -104,11 +106,8 @@ def _cluster(options: Namespace) -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")
         if (address := options.scheduler) is not None or options.workers:
-            from distributed import Client, LocalCluster
-
             if address is None:
-                quiet = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
-                cluster = LocalCluster(n_workers=options.workers, host="127.0.0.1", **quiet)
+                cluster = local_cluster(options.workers, silence_logs=logging.CRITICAL)
                 address = stack.enter_context(cluster)
             stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
         yield

@@ -62,8 +62,10 @@ class TLBOAffinityPropagation(DaskEstimator, estimator.TLBOAffinityPropagation):
         local._exemplars = topped_up(points, np.arange(len(exemplars.rows)), self.n_clusters)
         local._frame, local._exemplar_rows = space.frame, rows[local._exemplars]
         labels = local._nearest(rows)
+        # Any numbering lets the model predict, and so count.
         local._number(sample.rows, labels, np.zeros(len(local._exemplars)))
-        local._number(sample.rows, labels, count_clusters(overview.data, local))
+        sizes = count_clusters(overview.data, self._work("predict"), local.n_clusters_)
+        local._number(sample.rows, labels, sizes)
         return sample
 
     def _adopt(self, numbers: HostArray) -> None:

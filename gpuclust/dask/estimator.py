@@ -19,10 +19,14 @@ from gpuclust.dask.inputs import DaskArray, lazy_rows, with_weights
 from gpuclust.dask.passes import Data, Part, map_rows
 from gpuclust.dask.survey import Overview, Sample, few_points, overview_of
 from gpuclust.validation import as_generator, check_enough_points, check_finite
-from gpuclust_backends import home_of
+from gpuclust_backends import HOST, moved
 from gpuclust_backends.protocol import Array, HostArray
 
 _PILOT_ROWS, _PILOT_ROWS_PER_CLUSTER = 1 << 14, 48
+_UNSENT = (
+    *("guides_", "brightness_", "n_neighbors_", "outlier_scores_", "_point_of_row", "_hierarchy"),
+    *("criterion", "random_state"),
+)
 
 
 class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -48,7 +52,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         A weight of w counts as w copies of the row. A row of weight 0 has no say.
         """
         self._check()
-        self.__dict__.pop("labels_", None)
+        self._forget()
         rows, weights = with_weights(lazy_rows(self, X, reset=True), sample_weight)
         names = getattr(self, "feature_names_in_", None)
         local = self._single(**self.get_params(deep=False))
@@ -59,6 +63,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         seed = int(as_generator(self.random_state).integers(2**31))
         size = max(_PILOT_ROWS, _PILOT_ROWS_PER_CLUSTER * (self.n_clusters or 0))
         overview = overview_of(Data(rows, weights, self.metric, self.backend), names, size, seed)
+        self._local = local
         sample = few_points(overview, max(size, self._most_points(rows.shape[1])))
         if sample is None:
             sample = self._fit_chunks(local, overview, seed + 1)
@@ -68,12 +73,16 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
         settings = self.get_params(deep=False)
         self.__dict__.update({k: v for k, v in vars(local).items() if k not in settings})
-        self._local, self._sample, self.sample_indices_ = local, sample, sample.numbers
+        self._sample, self.sample_indices_ = sample, sample.numbers
         self.backend_ = "cupy" if overview.is_on_gpu else "numpy"
         self._rows = _with_sizes(rows, overview.chunk_rows)
         self._adopt(sample.numbers)
         self.labels_ = self._lazily(self._rows, "predict", np.int32)
         return self
+
+    def _forget(self) -> None:
+        """If this fit fails, the last one's results must not be used with the new columns."""
+        self.__dict__.pop("labels_", None)
 
     def _adopt(self, numbers: HostArray) -> None:
         """Restate the results that name rows, given the sampled rows' numbers in the data."""
@@ -105,8 +114,13 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         width = [self.n_clusters_] if per_cluster else []
         return self._lazily(lazy_rows(self, X, reset=False), method, dtype, *width)
 
+    def _work(self, method: str) -> Callable[[Array], Array]:
+        """What workers call in place of one of the fitted model's methods."""
+        work: Callable[[Array], Array] = getattr(for_workers(self._local), method)
+        return work
+
     def _lazily(self, rows: DaskArray, method: str, dtype: Any, *width: int) -> DaskArray:
-        work = getattr(for_workers(self._local), method)
+        work = self._work(method)
         names = getattr(self, "feature_names_in_", None)
         return map_rows(rows, partial(_checked, names, work), self.backend, dtype, *width)
 
@@ -114,22 +128,19 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 def for_workers(local: Any) -> Any:
     """A silent copy of a model, without what only a fit needs or only the sampled rows have."""
     model = copy(local)
-    for name in ("guides_", "brightness_", "n_neighbors_", "outlier_scores_", "_point_of_row"):
-        vars(model).pop(name, None)
-    for name in ("criterion", "random_state", "_hierarchy"):
+    for name in _UNSENT:
         vars(model).pop(name, None)
     model.labels_, model.verbose = np.empty(0, np.int32), False
     return model
 
 
-def count_clusters(data: Data, local: Any) -> HostArray:
-    """The summed weight of each of a model's clusters, over all the rows."""
-    return data.reduce(partial(_count, for_workers(local)), partial(np.sum, axis=0))
+def count_clusters(data: Data, predict: Callable[[Array], Array], count: int) -> HostArray:
+    """The summed weight of each of `count` clusters, over all the rows."""
+    return data.reduce(partial(_count, predict, count), partial(np.sum, axis=0))
 
 
-def _count(model: Any, part: Part) -> HostArray:
-    labels = model.predict(part.given)
-    return np.bincount(home_of(labels).to_host(labels), part.weights, model.n_clusters_)
+def _count(predict: Callable[[Array], Array], count: int, part: Part) -> HostArray:
+    return np.bincount(moved(predict(part.given), HOST), part.weights, count)
 
 
 def _checked(names: HostArray | None, work: Callable[[Array], Array], rows: Array) -> Array:

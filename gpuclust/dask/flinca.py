@@ -1,5 +1,6 @@
 """FLINCA on Dask."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.dask.estimator import DaskEstimator, count_clusters, for_workers
 from gpuclust.dask.inputs import DaskArray
+from gpuclust.dask.interiors import Interiors
 from gpuclust.dask.passes import map_rows
 from gpuclust.dask.sampling import weighted_sample
 from gpuclust.dask.survey import Overview, Sample
@@ -49,6 +51,15 @@ class FLINCA(DaskEstimator, estimator.FLINCA):
         self._settings()
         self._most_points(1)
 
+    def _forget(self) -> None:
+        super()._forget()
+        self._interiors: Interiors | None = None
+
+    def _work(self, method: str) -> Callable[[Array], Array]:
+        if method != "predict" or self._interiors is None:
+            return super()._work(method)
+        return partial(self._interiors.predict, for_workers(self._local))
+
     def _most_points(self, n_features: int) -> int:
         usual = min(max(_SAMPLE_VALUES // n_features, _LEAST_SAMPLE_ROWS), _SAMPLE_ROWS)
         size = dask.config.get(SAMPLE_ROWS_KEY, usual)
@@ -61,10 +72,12 @@ class FLINCA(DaskEstimator, estimator.FLINCA):
         if settings.min_cluster_size is not None:
             settings = settings._replace(min_cluster_size=rate * settings.min_cluster_size)
         local._fit(sample.rows, sample.weights, settings)
+        self._interiors = Interiors.of(local)
 
         # Clusters of about one size may rank otherwise among all the rows.
         if local.n_clusters_ > 1:
-            order = np.argsort(-count_clusters(overview.data, local), kind="stable")
+            sizes = count_clusters(overview.data, self._work("predict"), local.n_clusters_)
+            order = np.argsort(-sizes, kind="stable")
             local._point_labels = inverse(order)[local._point_labels]
             local.labels_, local.leaders_ = inverse(order)[local.labels_], local.leaders_[order]
         return sample

@@ -102,15 +102,10 @@ def map_rows(
 ) -> DaskArray:
     """Lazily apply `work`, which gives a value or `width` of them for each row, to every chunk."""
     job = _shared(partial(_map_chunk, work, backend, dtype, width))
-    return da.map_blocks(
-        _run,
-        job,
-        X,
-        chunks=(X.chunks[0], *((size,) for size in width)),
-        drop_axis=[] if width else [1],
-        meta=(X._meta if width else X._meta.ravel()).astype(dtype),
-        name=_name("assign"),
-    )
+    chunks, meta = (X.chunks[0], width or (1,)), X._meta.astype(dtype)
+    table = da.map_blocks(_run, job, X, chunks=chunks, meta=meta, name=_name("assign"))
+    # To drop the axis itself, Dask would copy each chunk.
+    return table if width else table[:, 0]
 
 
 def _name(title: str) -> str:
@@ -175,7 +170,7 @@ def _map_chunk(
             result[where] = moved(work(rows), home)
         except RowError as error:
             raise ValueError(f"In chunk {number}: {error.at(where.start + error.row)}") from None
-    return like(chunk, result)
+    return like(chunk, result if width else result[:, None])
 
 
 def _parts(chunk: Any, backend_name: str) -> Iterator[tuple[slice, Array]]:

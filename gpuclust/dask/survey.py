@@ -180,8 +180,10 @@ def _distinct(limit: int, part: Part) -> Sample | None:
 
 
 def _merge_distinct(metric: str, limit: int, samples: Sequence[Sample]) -> Sample:
-    if all(len(sample.rows) for sample in samples):
-        merged = Sample.join(samples).collapsed(metric)
-        if len(merged.rows) <= limit:
-            return merged
-    return samples[0].take(np.empty(0, int))
+    merged = too_many = samples[0].take(np.empty(0, int))
+    for sample in samples:
+        if not len(sample.rows):
+            return too_many
+        if len((merged := Sample.join([merged, sample]).collapsed(metric)).rows) > limit:
+            return too_many
+    return merged
