@@ -218,7 +218,7 @@ def peer(scale: float) -> None:
 
 
 def workers(scale: float) -> None:
-    print_header("k-means, best of 3", "one worker (s)", "two workers (s)", "speed-up")
+    print_header("k-means, best of 2", "one worker (s)", "two workers (s)", "speed-up")
     n = int(20_000_000 * scale)
     with parquet_blobs(5 * n) as frame:
         for title, make, k in (
@@ -231,7 +231,7 @@ def workers(scale: float) -> None:
                 with cluster(count, "1GiB" if "Parquet" in title else "4GiB"):
                     warm_up(X := make(), NAMES[0], k)
                     fit = estimator(gpuclust.dask, NAMES[0], k).fit
-                    times.append(min(timed(fit, X)[0] for _ in range(3)))
+                    times.append(min(timed(fit, X)[0] for _ in range(2)))
             print_row([title, *(f"{value:.2f}" for value in (*times, times[0] / times[1]))])
 
 

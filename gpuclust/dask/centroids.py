@@ -77,7 +77,8 @@ class FireflyFuzzyCMeans(_DaskCentroids, fuzzy.FireflyFuzzyCMeans):
 
 
 def _census(model: Any, heaviest: float, part: Part) -> Sequence[Any]:
-    census: Census = model._census(part.rows, part.weights / heaviest)
+    weights = part.weights if heaviest == 1 else part.weights / heaviest
+    census: Census = model._census(part.rows, weights)
     return census.sizes, census.squares
 
 

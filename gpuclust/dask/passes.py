@@ -5,7 +5,7 @@ Tasks are pure and the tree is fixed, so a result does not depend on which worke
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 from uuid import uuid4
 
@@ -21,10 +21,11 @@ from gpuclust.devices import imported, like
 from gpuclust.errors import RowError
 from gpuclust.points import for_metric
 from gpuclust_backends import HOST, get_backend, home_of, moved
+from gpuclust_backends.cpu.threads import read_only
 from gpuclust_backends.protocol import Array, Backend, HostArray, slices
 
 #: A task works through its chunk in parts, which bounds its temporaries.
-_PART_VALUES, _PART_ROWS = 1 << 23, 1 << 19
+_PART_VALUES, _PART_ROWS = 1 << 23, 1 << 20
 _FAN_IN = 16
 #: Data is kept on the workers during a fit if it takes at most this share of their memory.
 _KEPT_SHARE = 0.25
@@ -145,13 +146,23 @@ def _reduce_chunk(
     row, counted = (0, 0) if firsts is None else map(int, firsts[number])
     results = []
     for where, rows in _parts(chunk, backend):
-        some = np.ones(len(rows)) if weights is None else imported(weights[where])[:, 0]
+        some = _ones(len(rows)) if weights is None else imported(weights[where])[:, 0]
         part = Part(
             rows, np.ascontiguousarray(some, float), metric, number, row + where.start, counted
         )
         results.append(work(part))
         counted += len(rows) if weights is None else int(np.count_nonzero(some))
     return _merged(merge, *results)
+
+
+def _ones(count: int) -> HostArray:
+    # Dask's workers hand freed memory back at once, so each new array costs page faults.
+    return _shared_ones(_PART_ROWS)[:count] if count <= _PART_ROWS else np.ones(count)
+
+
+@cache
+def _shared_ones(count: int) -> HostArray:
+    return read_only(np.ones(count))
 
 
 def _map_chunk(
