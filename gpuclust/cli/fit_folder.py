@@ -106,6 +106,8 @@ def _cluster(options: Namespace) -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")
         if (address := options.scheduler) is not None or options.workers:
+            # Or Ctrl-C would print a traceback for each result that was still awaited.
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)
             if address is None:
                 cluster = local_cluster(options.workers, silence_logs=logging.CRITICAL)
                 address = stack.enter_context(cluster)
