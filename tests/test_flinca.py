@@ -189,3 +189,9 @@ def test_cut_needs_a_fit():
 @parametrize_with_checks([FLINCA()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_touching_blobs_stay_apart_beside_a_far_cluster():
+    centres = [(0, 0, 0, 0), (4, 0, 0, 0), (0, 60, 0, 0)]
+    draws = [blobs(150, 1.0, centres, seed)[0] for seed in range(30)]
+    assert sum(FLINCA().fit(X).n_clusters_ == 3 for X in draws) >= 28

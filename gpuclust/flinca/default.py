@@ -24,6 +24,8 @@ _VOTING_ROUNDS = 3
 _FIRST_COLUMNS = 6
 #: How much a join's two-hill gain adds to its separation.
 _HILLS = 0.6
+#: Beyond this gain, a significant gap lies between two blobs, and is no chance gap in one shape.
+_CLEAR_HILLS = 0.6
 #: Added to both flows, in points' worth, so that a narrow neck cannot look empty by chance.
 _FLOW_PRIOR = 0.7
 #: Below this dimension data is like a line, and separations are discounted at this rate.
@@ -78,13 +80,14 @@ def join_groves(
     clusters = describe(groves, points, sizes, brightness, reach, strengths)
     contacts = with_bridges(contacts, clusters.centres)
     flow_prior = _FLOW_PRIOR * clusters.strengths.sum() / float(field.weights.sum())
-    children, separations = join_all(clusters, contacts, flow_prior, least_size)
-    separations += _HILLS * two_hill_gain(children, groves, points, brightness)
+    children, separations, _ = join_all(clusters, contacts, flow_prior, least_size)
+    gains = two_hill_gain(children, groves, points, brightness)
+    separations += _HILLS * gains
     # One chance gap cuts a line in two, and the widest of them grows with the number of points.
     separations -= (
         _LINE_ALLOWANCE * max(_THIN - field.dimension, 0) * max(math.log(len(groves) / 100), 0)
     )
-    return Joins(children, separations)
+    return Joins(children, separations, gains > _CLEAR_HILLS)
 
 
 def _guides(backend: Backend, field: Field, brightness: HostArray) -> HostArray:

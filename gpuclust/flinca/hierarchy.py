@@ -54,7 +54,7 @@ def choose_clusters(
     else:
         is_made = heights[count:] <= significance
         births = np.clip(heights - significance, *_LIFETIME_RANGE)
-        _choose(joins.children, births, masses, np.zeros(len(masses)), is_made)
+        _choose(joins.children, joins.is_two_hills, births, masses, np.zeros(len(masses)), is_made)
     order = np.lexsort((heights[count:], ~is_made))
     return Hierarchy(groves, joins.children, order, count - int(is_made.sum()))
 
@@ -72,18 +72,20 @@ def _accumulate(children: HostArray, heights: HostArray, masses: HostArray) -> N
 @kernel()
 def _choose(
     children: HostArray,
+    is_two_hills: HostArray,
     births: HostArray,
     masses: HostArray,
     best_below: HostArray,
     is_made: HostArray,
 ) -> None:
-    """Also make each join whose own evidence is more than the best clusters below it have."""
+    """Also make each join, but of two hills, with more evidence than the best clusters below."""
     count = len(children) + 1
     for join in range(count - 1):
         node = count + join
         for child in children[join]:
             own = math.sqrt(masses[child]) * (births[node] - births[child])
-            if child >= count and not is_made[child - count] and own <= best_below[child]:
+            is_open = child >= count and not is_made[child - count]
+            if is_open and (own <= best_below[child] or is_two_hills[child - count]):
                 best_below[node] += best_below[child]
                 continue
             best_below[node] += own

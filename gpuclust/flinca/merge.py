@@ -44,6 +44,7 @@ class Joins(NamedTuple):
 
     children: HostArray  # (g - 1, 2)
     separations: HostArray  # (g - 1,)
+    is_two_hills: HostArray  # (g - 1,) whether the two are clearly hills of their own
 
 
 class _Graph(NamedTuple):
@@ -107,7 +108,7 @@ def _describe(
 def join_all(groves: Clusters, contacts: Contacts, flow_prior: float, least_mass: float) -> Joins:
     """Build the hierarchy. `contacts` must connect all groves; a bridge has no flow."""
     count, size = len(groves.masses), len(contacts.levels)
-    joins = Joins(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
+    joins = Joins(np.empty((count - 1, 2), np.int64), np.empty(count - 1), np.zeros(count - 1, bool))
     graph = _Graph(
         np.column_stack((contacts.sources, contacts.targets)).astype(np.int64).ravel(),
         np.full(2 * size, -1),
