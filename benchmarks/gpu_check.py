@@ -15,8 +15,11 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = [str(ROOT), str(ROOT / "backends")]
@@ -53,11 +56,16 @@ def run(command: list[str], deadline: float) -> dict[str, Any]:
     start = time.monotonic()
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         options = {"cwd": ROOT, "env": environment, "stdout": log, "stderr": log}
-        try:
-            code = subprocess.run(command, timeout=max(deadline - start, 0), **options).returncode
-            status = "failed" if code else "passed"
-        except subprocess.TimeoutExpired:
-            status = "out of time"
+        with subprocess.Popen(command, **options) as step:
+            try:
+                status = "failed" if step.wait(max(deadline - start, 0)) else "passed"
+            except subprocess.TimeoutExpired:
+                status = "out of time"
+                # A sanitizer's own child would go on to share the GPU with the timings.
+                for child in psutil.Process(step.pid).children(recursive=True):
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()
+                step.kill()
         log.seek(0)
         return {"status": status, "seconds": time.monotonic() - start, "output": log.read()}
 

@@ -30,7 +30,7 @@ def imported(X: Any, gpu_allowed: bool = False) -> Any:
             raise TypeError("X is a sparse tensor, but dense data is required. Use X.to_dense().")
     device = X.__dlpack_device__()[0]
     if device in _CUDA and gpu_allowed and (backend := gpu_or_host()) is not HOST:
-        return backend.to_device(backend.xp.from_dlpack(X))
+        return backend.xp.asarray(backend.xp.from_dlpack(X))
     if _is_instance(X, "torch", "Tensor"):
         return X.cpu().numpy()
     return np.from_dlpack(X, device=None if device == _CPU else "cpu")

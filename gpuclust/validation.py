@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gpuclust.devices import imported
-from gpuclust_backends import home_of
+from gpuclust.devices import has_room, imported
+from gpuclust_backends import HOST, home_of, moved
 from gpuclust_backends.protocol import Array, HostArray
 
 
@@ -24,6 +24,8 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
         # If this fit fails, the last one's results must not be used with the new columns.
         vars(estimator).pop("labels_", None)
     X = imported(X, gpu_allowed=estimator.backend != "numpy")
+    if hasattr(X, "__cuda_array_interface__") and not _can_convert_on_device(X):
+        X = moved(X, HOST)
     if hasattr(X, "__cuda_array_interface__"):
         rows = _check_on_device(estimator, X, reset)
     else:
@@ -41,6 +43,12 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
             f"{column if names is None else repr(names[column])}. Fill it in or drop the row."
         )
     return rows
+
+
+def _can_convert_on_device(X: Array) -> bool:
+    X = home_of(X).xp.asarray(X)
+    is_ready = X.dtype in (np.float32, np.float64) and X.flags.c_contiguous
+    return is_ready or has_room(home_of(X), 16 * X.size)
 
 
 def _check_on_device(estimator: Any, X: Array, reset: bool) -> Array:

@@ -23,7 +23,7 @@ def standin(monkeypatch):
     """The CuPy backend on a stand-in device, which the estimators take for the machine's GPU."""
     backend = CupyBackend(CompiledGpu())
     monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda process: backend)
-    backend._keops = RuntimeError("The stand-in has no KeOps.")
+    backend._keops = "The stand-in has no KeOps."
     LEDGER.reset()
     return backend
 

@@ -1,7 +1,10 @@
 """All four estimators through the CuPy backend's own code."""
 
+import gc
 import pickle
-from functools import partial
+import sys
+import weakref
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from gpuclust import FLINCA, FireflyFuzzyCMeans, FruitFlyKMeans, TLBOAffinityPro
 from gpuclust.centroids import estimator as centroid_estimator
 from gpuclust.confidence import confidence
 from gpuclust.flinca import estimator as flinca_estimator
+from gpuclust_backends.cuda import backend as cuda_backend
 from gpuclust_backends.cuda import hardware
 
 KMEANS, FUZZY = (partial(kind, 4) for kind in (FruitFlyKMeans, FireflyFuzzyCMeans))
@@ -36,7 +40,7 @@ def outputs(model, X):
 @pytest.fixture
 def no_gpu(monkeypatch):
     def unplug():
-        monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda _: RuntimeError("Gone."))
+        monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda _: "Gone.")
 
     return unplug
 
@@ -216,6 +220,35 @@ def test_auto_takes_the_gpu_for_a_large_job_that_fits(standin, no_gpu, monkeypat
     assert FLINCA().fit(X).backend_ == "numpy"
     no_gpu()
     assert KMEANS().fit(X).backend_ == "numpy"
+
+
+def test_a_failed_try_of_the_gpu_keeps_no_data_alive(monkeypatch):
+    monkeypatch.setattr(
+        gpuclust_backends, "_gpu_backend", cache(gpuclust_backends._gpu_backend.__wrapped__)
+    )
+    monkeypatch.setattr(hardware, "find_spec", lambda name: None)
+    monkeypatch.setattr(flinca_estimator, "_LARGE", 0)
+    model = weakref.ref(FLINCA().fit(clusters(40)[0]))
+    gc.collect()
+    assert model() is None
+
+
+def test_a_failed_try_of_keops_holds_no_device_memory(standin, monkeypatch):
+    monkeypatch.setattr(cuda_backend, "_KEOPS_ROWS", 0)
+    monkeypatch.setitem(sys.modules, "pykeops.config", None)
+    del standin._keops
+    gc.collect()
+    before = LEDGER.held
+    AFFINITY(backend="cupy", n_clusters=4).fit(clusters(40)[0])
+    gc.collect()
+    assert LEDGER.held == before
+
+
+def test_device_integers_with_no_room_to_widen_go_through_the_host(standin):
+    X, truth = clusters(2000)
+    on_device = standin.to_device(X.astype(np.int8))
+    LEDGER.reset(capacity=5 * on_device.nbytes)
+    assert same_partition(KMEANS(random_state=0).fit(on_device).labels_, truth)
 
 
 @each_kind

@@ -6,7 +6,7 @@ from gpuclust_backends.agreement import CHECKS
 
 
 def test_an_unusable_backend_is_explained_and_is_no_failure(monkeypatch, capsys):
-    monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda _: RuntimeError("Mend it so."))
+    monkeypatch.setattr(gpuclust_backends, "_gpu_backend", lambda _: "Mend it so.")
     assert main(["doctor"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("  ok ") == len(CHECKS)

@@ -270,3 +270,11 @@ def test_more_clusters_than_distinct_rows():
 def test_millions_of_rows_in_a_thousand_clusters():
     X, truth = blobs(2200, 1.0, 20 * np.indices((40, 25)).reshape(2, -1).T)
     assert same_partition(FLINCA(1000).fit_predict(X)[::-97], truth[::-97])
+
+
+@pytest.mark.parametrize("far", [1e3, 1e18])
+def test_an_outlier_does_not_close_a_gap(far):
+    for seed in range(12):
+        X, _ = blobs(400, 1.0, [(0, 0), (5, 0), (5, 9)], seed)
+        clean, spoilt = FLINCA().fit(X), FLINCA().fit(np.vstack((X, [[-far, 0]])))
+        assert spoilt.n_clusters_ == clean.n_clusters_ == 3

@@ -77,10 +77,12 @@ def test_device_arrays_go_to_keops_without_a_round_trip(standin, device_calls):
 
 @needs_keops
 def test_auto_uses_keops_on_a_gpu_for_the_shapes_that_suit_it(standin, device_calls, monkeypatch):
+    monkeypatch.setattr(cuda_backend, "_KEOPS_ROWS", len(X))
     flinca, affinity = FLINCA(max_neighbors=7), TLBOAffinityPropagation(n_landmarks=40)
     for model in (flinca, affinity):
         model.set_params(backend="cupy", random_state=0).fit(np.tile(X, 12))
     flinca.fit(X)
+    affinity.fit(X[1:])
     assert not device_calls
     monkeypatch.setattr(cuda_backend, "_TREE_DIMENSIONS", 2)
     for model in (flinca, affinity):
@@ -94,7 +96,7 @@ def test_auto_uses_keops_on_a_gpu_for_the_shapes_that_suit_it(standin, device_ca
 def test_keops_that_cannot_see_the_gpu_is_never_run_on_the_cpu(standin, monkeypatch):
     monkeypatch.setattr(keops._imported("pykeops.config"), "gpu_available", False)
     del standin._keops
-    assert not standin.suits_keops(16)
+    assert not standin.suits_keops(10**6, 16)
     for model in (FLINCA(neighbors="keops"), TLBOAffinityPropagation(reductions="keops")):
         with pytest.raises(RuntimeError, match=r"cannot use the GPU.*CUDA_PATH"):
             model.set_params(backend="cupy").fit(X)
@@ -103,7 +105,7 @@ def test_keops_that_cannot_see_the_gpu_is_never_run_on_the_cpu(standin, monkeypa
 @pytest.mark.gpu
 @needs_keops
 def test_keops_on_the_gpu(real_gpu):
-    check_keops(real_gpu, np.float32, 3001)
+    check_keops(real_gpu, np.float32, 301, 16)
 
 
 @pytest.mark.parametrize(

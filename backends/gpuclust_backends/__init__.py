@@ -17,15 +17,15 @@ def get_backend(name: str) -> Backend:
     if name != "cupy":
         return HOST
     found = _gpu_backend(os.getpid())
-    if isinstance(found, RuntimeError):
-        raise RuntimeError(f'backend="cupy" is unusable. {found}') from found.__cause__
+    if isinstance(found, str):
+        raise RuntimeError(f'backend="cupy" is unusable. {found}')
     return found
 
 
 def gpu_or_host() -> Backend:
     """The CuPy backend if it works."""
     found = _gpu_backend(os.getpid())
-    return HOST if isinstance(found, RuntimeError) else found
+    return HOST if isinstance(found, str) else found
 
 
 def home_of(array: Array) -> Backend:
@@ -39,12 +39,13 @@ def moved(array: Array, backend: Backend) -> Array:
 
 
 @cache
-def _gpu_backend(process: int) -> Backend | RuntimeError:
-    """Tried once in each process, since CUDA does not survive a fork."""
+def _gpu_backend(process: int) -> Backend | str:
+    """The backend, or why not. It is tried in each process, since CUDA does not survive a fork."""
     from gpuclust_backends.cuda.backend import CupyBackend
     from gpuclust_backends.cuda.hardware import open_gpu
 
     try:
         return CupyBackend(open_gpu())
     except RuntimeError as error:
-        return error
+        # The error itself would keep its callers' frames, and so their data, alive.
+        return str(error)

@@ -166,9 +166,9 @@ def _affinity_sweep(backend: Backend, dtype: type, n: int) -> None:
         assert_allclose(own_offered[run], state[1].diagonal(), atol=1e-5)
 
 
-def check_keops(backend: Backend, dtype: type, n: int) -> None:
+def check_keops(backend: Backend, dtype: type, n: int, d: int = _FEW) -> None:
     """KeOps' two formulas. It is not among `CHECKS`, being optional and slow to compile."""
-    _neighbors(_FEW, "keops", backend, dtype, n)
+    _neighbors(d, "keops", backend, dtype, n)
     points, weights, rng = _sample(np.float64, n, _FEW)
     offsets = 3 * rng.random(n)
     arrays = [backend.to_device(array) for array in (points[:5], points, weights, offsets)]

@@ -166,8 +166,8 @@ class Backend(Protocol):
     def keops(self) -> Reductions:
         """KeOps on this device. If it cannot work there, this or its first use raises."""
 
-    def suits_keops(self, d: int) -> bool:
-        """Whether "auto" should use KeOps for points of d features."""
+    def suits_keops(self, n: int, d: int) -> bool:
+        """Whether "auto" should use KeOps for n points of d features."""
 
     def directions(self, rows: Array) -> Array:
         """Scale (n, d) rows to length 1, in float32. A row of zeros gets NaN in column 0."""

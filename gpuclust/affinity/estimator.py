@@ -91,7 +91,7 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         "precomputed", X[i, k] is how well row k would serve row i.
     reductions : {"auto", "builtin", "keops"}, default="auto"
         What finds nearest exemplars, preference bounds and silhouettes. "auto" is KeOps on a GPU
-        where it works, for up to 32 features. "precomputed" similarities need none.
+        where it works, for 100,000 rows or more of up to 32 features.
     variant : {"default", "paper"}, default="default"
     backend : {"auto", "numpy", "cupy"}, default="auto"
     random_state : int, RandomState, Generator or None, default=None
@@ -175,7 +175,7 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         if self.metric == "precomputed":
             space = Similarities(backend, rows, kept, point_weights, n_rows)
         else:
-            engine = reductions_for(backend, self.reductions, rows.shape[1])
+            engine = reductions_for(backend, self.reductions, len(kept), rows.shape[1])
             space = points = Points(engine, backend.take(rows, kept), point_weights, n_rows)
             self._frame = points.frame
         inner = None

@@ -74,7 +74,7 @@ class _LazyGains(Gains):
         return backend.to_host(backend.keops().gains(self._places, served, weights, offsets, floor))
 
 
-def reductions_for(backend: Backend, name: str, d: int) -> Builtin:
-    """The engine for one of `REDUCTIONS` and points of d features."""
-    is_lazy = name == "keops" or (name == "auto" and backend.suits_keops(d))
+def reductions_for(backend: Backend, name: str, n: int, d: int) -> Builtin:
+    """The engine for one of `REDUCTIONS` and n points of d features."""
+    is_lazy = name == "keops" or (name == "auto" and backend.suits_keops(n, d))
     return Lazy(backend) if is_lazy else Builtin(backend)

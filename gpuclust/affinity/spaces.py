@@ -208,7 +208,8 @@ class Similarities:
 
 
 def _squares(xp: ModuleType, offsets: Array) -> Array:
-    return xp.einsum("ij,ij->i", offsets, offsets)
+    # CuPy's einsum would make a matrix product of each row.
+    return np.einsum("ij,ij->i", offsets, offsets) if xp is np else (offsets**2).sum(axis=1)
 
 
 def _averager(labels: HostArray, weights: HostArray) -> csc_array:

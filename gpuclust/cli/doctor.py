@@ -4,6 +4,7 @@ import os
 import platform
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -36,7 +37,8 @@ def run(options: Namespace) -> None:
         if reason := _why_no_keops(backend, is_wanted=options.keops or backend is not HOST):
             print(f"  {'unused':6} KeOps: {reason}")
         else:
-            failures += not _passes(backend, "KeOps", check_keops, DTYPES[1:])
+            # This is the kind of search that "auto" gives it.
+            failures += not _passes(backend, "KeOps", partial(check_keops, d=16), DTYPES[:1])
     if failures:
         raise RuntimeError(f"{failures} of the checks failed.")
 

@@ -10,6 +10,7 @@ from gpuclust.flinca.density import Field, close_neighbors, say_by_rank
 from gpuclust.flinca.forest import find_guides, groves_of, trees_of
 from gpuclust.flinca.hills import two_hill_gain
 from gpuclust.flinca.merge import Joins, describe, join_all
+from gpuclust.flinca.strays import without_strays
 from gpuclust.labels import without_gaps
 from gpuclust_backends import HOST
 from gpuclust_backends.protocol import Array, Backend, Contacts, HostArray, Neighbors
@@ -75,13 +76,14 @@ def join_groves(
     least_size: float,
 ) -> Joins:
     """Join the groves, least separated first, and score each join."""
-    brightness, reach = map(backend.to_host, (field.density, field.reach))
+    brightness, log_reach = backend.to_host(field.density), np.log(backend.to_host(field.reach))
+    sizes = without_strays(groves, sizes, log_reach)
     contacts, strengths = _contacts(backend, field, groves)
-    clusters = describe(groves, points, sizes, brightness, reach, strengths)
+    clusters = describe(groves, points, sizes, brightness, log_reach, strengths)
     contacts = with_bridges(contacts, clusters.centres)
     flow_prior = _FLOW_PRIOR * clusters.strengths.sum() / float(field.weights.sum())
     children, separations, _ = join_all(clusters, contacts, flow_prior, least_size)
-    gains = two_hill_gain(children, groves, points, brightness)
+    gains = two_hill_gain(children, groves, sizes > 0, points, brightness)
     separations += _HILLS * gains
     # One chance gap cuts a line in two, and the widest of them grows with the number of points.
     separations -= (

@@ -17,7 +17,11 @@ _NODES_PER_BLOCK = 512
 
 
 def two_hill_gain(
-    children: HostArray, groves: HostArray, points: HostArray, brightness: HostArray
+    children: HostArray,
+    groves: HostArray,
+    is_used: HostArray,
+    points: HostArray,
+    brightness: HostArray,
 ) -> HostArray:
     """Per join, how much better than the parent its less hill-like child is described as a hill.
 
@@ -25,9 +29,11 @@ def two_hill_gain(
     """
     count = len(children) + 1
     sizes, starts = np.zeros((2, 2 * count - 1), np.int64)
-    sizes[:count] = np.bincount(groves)
+    sizes[:count] = np.bincount(groves, is_used)
     _lay_out(children, sizes, starts)
     rows, _ = rows_by_group(inverse(np.argsort(starts[:count]))[groves])
+    if not is_used.all():
+        rows = rows[is_used[rows]]
     fits = np.empty(len(sizes))
 
     def fit_block(first: int, stop: int) -> None:

@@ -63,7 +63,7 @@ def describe(
     points: HostArray,
     weights: HostArray,
     brightness: HostArray,
-    reach: HostArray,
+    log_reach: HostArray,
     strengths: HostArray,
 ) -> Clusters:
     """Sum up the points of each grove, given the strength of the links that start in it."""
@@ -77,7 +77,7 @@ def describe(
         centres=np.zeros((count, points.shape[1])),
         scatters=np.zeros(count),
     )
-    _describe(groves, points, weights, brightness, np.log(reach), clusters)
+    _describe(groves, points, weights, brightness, log_reach, clusters)
     return clusters
 
 
@@ -92,6 +92,8 @@ def _describe(
 ) -> None:
     masses, peaks, _, log_reaches, centres, scatters = clusters
     for i in range(len(groves)):
+        if not weights[i]:
+            continue
         grove, square = groves[i], 0.0
         share = weights[i] / (masses[grove] + weights[i])
         # A running mean loses nothing when the grove lies far from the origin.
@@ -108,7 +110,9 @@ def _describe(
 def join_all(groves: Clusters, contacts: Contacts, flow_prior: float, least_mass: float) -> Joins:
     """Build the hierarchy. `contacts` must connect all groves; a bridge has no flow."""
     count, size = len(groves.masses), len(contacts.levels)
-    joins = Joins(np.empty((count - 1, 2), np.int64), np.empty(count - 1), np.zeros(count - 1, bool))
+    joins = Joins(
+        np.empty((count - 1, 2), np.int64), np.empty(count - 1), np.zeros(count - 1, bool)
+    )
     graph = _Graph(
         np.column_stack((contacts.sources, contacts.targets)).astype(np.int64).ravel(),
         np.full(2 * size, -1),

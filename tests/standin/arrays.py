@@ -19,7 +19,6 @@ FUNCTIONS = {
     "column_stack": "",
     "concatenate": "",
     "count_nonzero": "",
-    "einsum": "",
     "flatnonzero": "",
     "nonzero": "",
     "searchsorted": "side",

@@ -59,7 +59,7 @@ class NumpyBackend(SharedSteps):
     def keops(self) -> Keops:
         return Keops()
 
-    def suits_keops(self, d: int) -> bool:
+    def suits_keops(self, n: int, d: int) -> bool:
         # It compiles for many seconds, and is then slower than the kernels here.
         return False
 

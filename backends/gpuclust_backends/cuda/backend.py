@@ -18,6 +18,8 @@ from gpuclust_backends.steps.shared import SharedSteps
 _TREE_DIMENSIONS = 8
 #: Exact search is chosen while n^2 (d + 128) stays below this. A pair's traffic outweighs small d.
 _EXACT_WORK = 2e13
+#: Fewer rows do not repay the seconds that KeOps takes to start.
+_KEOPS_ROWS = 100_000
 
 
 class CupyBackend(SharedSteps):
@@ -56,12 +58,12 @@ class CupyBackend(SharedSteps):
         return Tally(table[:, :, -3], table[:, :, :-3], table[:, :, -2], table[:, :, -1])
 
     def keops(self) -> Keops:
-        if isinstance(self._keops, Exception):
-            raise self._keops
+        if isinstance(self._keops, str):
+            raise RuntimeError(self._keops)
         return self._keops
 
-    def suits_keops(self, d: int) -> bool:
-        return d <= NARROW and not isinstance(self._keops, Exception)
+    def suits_keops(self, n: int, d: int) -> bool:
+        return n >= _KEOPS_ROWS and d <= NARROW and not isinstance(self._keops, str)
 
     def neighbor_index(
         self, points: Array, method: SearchMethod, rng: np.random.Generator
@@ -70,13 +72,14 @@ class CupyBackend(SharedSteps):
         if d <= _TREE_DIMENSIONS and method in ("auto", "exact"):
             return KDTree.build(self.gpu, points)
         is_affordable = method == "auto" and n * n * (d + 128) <= _EXACT_WORK
-        if method == "keops" or (is_affordable and self.suits_keops(d)):
+        if method == "keops" or (is_affordable and self.suits_keops(n, d)):
             return KeopsIndex.build(self.keops(), points)
         return CellIndex.build(self.gpu, points, method == "exact" or is_affordable, rng)
 
     @cached_property
-    def _keops(self) -> Keops | Exception:
+    def _keops(self) -> Keops | str:
+        """KeOps, or why not. An error would keep its callers' device arrays alive."""
         try:
             return Keops.on_gpu(self.gpu)
         except (ImportError, RuntimeError) as error:
-            return error
+            return str(error)
