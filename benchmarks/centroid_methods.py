@@ -1,10 +1,8 @@
-"""The k-means and fuzzy c-means programs under test, and an independent judge of their centres."""
+"""The k-means and fuzzy c-means programs under test."""
 
 from collections.abc import Callable
 
-import numpy as np
 from bkmeans import BKMeans
-from scipy.spatial.distance import cdist
 from skfuzzy import cmeans
 from sklearn.cluster import KMeans
 
@@ -13,15 +11,6 @@ from gpuclust_backends.protocol import HostArray
 
 #: Takes rows, k and a seed; returns centres.
 Method = Callable[[HostArray, int, int], HostArray]
-
-
-def objective(rows: HostArray, centres: HostArray, m: float) -> float:
-    """The sum of squares for m = 1, or the fuzzy objective for m = 2, in float64."""
-    total = 0.0
-    for chunk in np.array_split(rows, 1 + len(rows) // 4096):
-        squares = cdist(chunk, centres, "sqeuclidean").clip(1e-300)
-        total += (squares.min(axis=1) if m == 1 else 1 / (1 / squares).sum(axis=1)).sum()
-    return total
 
 
 def k_means(**options: object) -> Method:

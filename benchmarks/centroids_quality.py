@@ -15,10 +15,10 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import centroid_methods as methods
-from centroid_methods import Method, objective
+from centroid_methods import Method
 from datasets import Labelled, raw, real
 from gpuclust import FireflyFuzzyCMeans
-from report import best_ari, print_header, print_row
+from report import best_ari, objective, print_header, print_row
 
 #: The least objectives that any method has reached, on raw features.
 BEST_SSE = {

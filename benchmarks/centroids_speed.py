@@ -14,10 +14,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import centroid_methods as methods
-from centroid_methods import Method, objective
+from centroid_methods import Method
 from datasets import overlapping
 from gpuclust_backends.protocol import HostArray
-from report import print_header, print_row
+from report import objective, print_header, print_row
 
 #: Rows, features, clusters, and the median distance between nearest centres in deviations.
 K_MEANS_CASES = ((1_000_000, 2, 100, 4), (500_000, 16, 64, 5), (100_000, 128, 256, 8))

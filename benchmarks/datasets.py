@@ -64,3 +64,30 @@ def real(data: Path, name: str) -> Labelled:
     with np.load(data / "real" / f"{name}.npz") as file:
         classes = np.unique(file["y"], return_inverse=True)[1]
         return Labelled(name, file["X"].astype(np.float64), [classes + 1])
+
+
+KINDS = ("mixture", "heavy tails", "repeats", "unequal", "no structure", "sorted")
+
+
+def of_kind(kind: str, n: int, d: int, k: int, seed: int = 7) -> Labelled:
+    """One of `KINDS`: k clusters of unit scale, half of them within 8 or so of another."""
+    rng = np.random.default_rng(seed)
+    if kind == "no structure":
+        return Labelled(kind, rng.random((n, d), np.float32), [np.ones(n, int)])
+    centres = rng.normal(size=(k, d))
+    # Distances in noise vary more in many dimensions, so clusters need more room there.
+    centres *= 8 * max(d / 16, 1) ** 0.25 / np.median(np.sort(cdist(centres, centres))[:, 1])
+    # The largest of the unequal clusters has 1,000 times the rows of the smallest.
+    shares = np.geomspace(1, 1e-3, k) if kind == "unequal" else np.ones(k)
+    distinct = max(n // 100, min(10 * k, n)) if kind == "repeats" else n
+    labels = rng.choice(k, distinct, p=shares / shares.sum())
+    labels = np.sort(labels) if kind == "sorted" else labels
+    rows = rng.standard_normal((distinct, d), np.float32)
+    if kind == "heavy tails":
+        # Student's t with 2 degrees of freedom, whose variance is infinite.
+        rows /= np.sqrt(rng.exponential(size=(n, 1)))
+    rows += centres.astype(np.float32)[labels]
+    if kind == "repeats":
+        picks = rng.integers(distinct, size=n)
+        rows, labels = rows[picks], labels[picks]
+    return Labelled(kind, rows, [labels + 1])
