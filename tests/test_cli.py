@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from forms import CLEAN, HEADER, NAMES, TRUTH, VALUES, delimited, rows, save, with_column
@@ -114,6 +115,15 @@ def test_parquet_stays_parquet_and_replaces_the_earlier_labels(cli):
     assert table[:, :-2].schema == frame.schema
     assert table[:, :-2].equals(frame)
     assert same_partition(table["cluster"], TRUTH)
+
+
+def test_a_pandas_index_is_no_feature_and_comes_back(cli):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(VALUES, pd.Index(np.arange(60) * 37 % 61 * 9, name="shop"), NAMES)
+    frame.to_parquet(path := cli.folder / "shops.parquet")
+    cli.fit(path)
+    assert "shop (an index)" in cli.out
+    pd.testing.assert_frame_equal(pd.read_parquet(cli.fitted / "labels.parquet")[NAMES], frame)
 
 
 def test_matrices_are_not_scaled_and_may_have_gaps(cli):

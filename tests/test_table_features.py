@@ -7,7 +7,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from forms import NAMES, VALUES, features_of, save, with_column
+from forms import NAMES, VALUES, delimited, features_of, save, with_column
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import ari, blobs
@@ -29,6 +29,12 @@ SCATTERED = ROWS * 37 % 61 * 13 + 5
         ("customer_id", ROWS // 2, "an id"),
         ("customerId", SCATTERED, "an id"),
         ("CUSTOMERID", SCATTERED, "an id"),
+        ("custid", ROWS * 7 % 11, "an id"),
+        ("EMPNO", SCATTERED, "an id"),
+        ("acct_nbr", SCATTERED, "an id"),
+        ("Kundennummer", SCATTERED, "an id"),
+        ("Respondent", SCATTERED, "an id"),
+        ("app_version", SCATTERED / 10, "codes"),
         ("Order No.", SCATTERED, "an id"),
         ("Unnamed: 0", SCATTERED, "an id"),
         ("n", ROWS + 1001, "row numbers"),
@@ -64,6 +70,15 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
     [
         ("number of rooms", ROWS * 3 % 7),
         ("paid", ROWS // 7 * 5),
+        ("amount_paid", SCATTERED),
+        ("bid", SCATTERED),
+        ("conversion", SCATTERED / 1000),
+        ("Extraversion", SCATTERED % 5),
+        ("NO", SCATTERED % 40),
+        ("lines of code", SCATTERED),
+        ("phone", SCATTERED),
+        ("revenue", SCATTERED * 1013 + 400_000_000),
+        ("age", ROWS + 18),
         ("acid", SCATTERED / 7),
         ("price index", SCATTERED),
         ("Mach number", SCATTERED / 7),
@@ -78,6 +93,15 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
 def test_measurements_that_resemble_them_are_used(tmp_path, name, cells):
     features = features_of(save(tmp_path, with_column(name, cells)))
     np.testing.assert_array_equal(features.values[:, 3], cells)
+
+
+@pytest.mark.parametrize("names", [["X"], ["...1"], ["", ""]])
+def test_an_index_of_filtered_rows_is_left_out(tmp_path, names):
+    cells = [
+        [key] * len(names) + row
+        for key, row in zip(np.sort(SCATTERED), VALUES.tolist(), strict=True)
+    ]
+    assert features_of(save(tmp_path, delimited([names + NAMES, *cells]))).names == NAMES
 
 
 def test_the_users_choice_overrides(tmp_path):

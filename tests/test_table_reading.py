@@ -82,6 +82,15 @@ NAMED_FORMS = {
     "repeated header": delimited([HEADER, *rows()[:30], HEADER, *rows()[30:]]),
     "pandas index": delimited([["", *HEADER], *([at * 3, *row] for at, row in enumerate(rows()))]),
     "R row names": delimited([HEADER[1:], *rows()], " ", quoting=1),
+    "lists in cells": CLEAN.replace('"ash, white"', "fir").replace("fir", "a;b;c;d;e;f;g|h"),
+    "questions below the names": delimited(
+        [HEADER, ["Key", "Tree", "How tall?", "How heavy?", "How good?"], *rows()]
+    ),
+    "pandas groups": delimited(
+        [["", *"ggg"], ["", *NAMES], ["tree", "", "", ""], *(row[1:] for row in rows())]
+    ),
+    "psql": table(repr, "|").replace("\n", "\n---+---+---+---+---\n", 1) + "(60 rows)\n",
+    "sqlcmd": CLEAN.replace("\n", "\n--,----,-,-,-\n", 1) + "\n(60 rows affected)\n",
     "savetxt": savetxt(header="made today\n" + " ".join(NAMES)),
     "savetxt commas": savetxt(header=",".join(NAMES), delimiter=","),
 }
@@ -118,6 +127,15 @@ def test_forms_without_names(tmp_path, form):
         ("6,1\n7,5\n3,2\n", {"decimal": ","}, [[6.1], [7.5], [3.2]]),
         ("6,1\n7,5\n3,2\n", {"separator": ","}, [[6, 1], [7, 5], [3, 2]]),
         ("x,y\n6,1\n7,5\n", {}, [[6, 1], [7, 5]]),
+        ("7 6,1\n3 7,5\n", {}, [[7, 6.1], [3, 7.5]]),
+        ("a b c\n7 6,1 2\n3 7 5\n4 1,5 1\n", {}, [[7, 6.1, 2], [3, 7, 5], [4, 1.5, 1]]),
+        ("tree mass\noak 6,1\nelm 7,5\n", {}, [[6.1], [7.5]]),
+        ("oak 6,05\nelm 7,15\n", {}, [[6.05], [7.15]]),
+        ("oak 6,1\nelm 7,5\n", {"decimal": ","}, [[6.1], [7.5]]),
+        ("plot,count\noak 6,1\nelm 7,5\n", {}, [[1], [5]]),
+        ("a,b\n1.125,3\n2,4\n", {}, [[1.125, 3], [2, 4]]),
+        ("a,b\n1,\n,\n,7\n4,5\n", {}, [[1, np.nan], [np.nan, np.nan], [np.nan, 7], [4, 5]]),
+        ("a\n5\n-999\n-9999\n7\n", {}, [[5], [np.nan], [np.nan], [7]]),
         ("Body mass\n1,205.5\n950.5\n2,000.5\n", {}, [[1205.5], [950.5], [2000.5]]),
         ("a;b\n1.205;0,5\n950;1,5\n", {}, [[1205, 0.5], [950, 1.5]]),
         ("a;b\n1.205;3\n950;4\n", {"decimal": ","}, [[1205, 3], [950, 4]]),
@@ -148,6 +166,7 @@ def test_values(tmp_path, text, reading, expected):
     ("content", "message"),
     [
         ("6,1\n7,5\n3,2\n", "two columns, or one with decimal commas"),
+        ("oak 6,1\nelm 7,5\n", "two columns, or one with decimal commas"),
         ("a;b\n1.205;3\n950;4\n", "'a' has numbers like '1.205'.*--decimal"),
         ("a,b\n1.205,3.5\n950,4.5\n", "'a' has numbers like '1.205'"),
         ("a\tb\n1,205\t3\n2,400\t4\n", "'a' has numbers like '1,205'"),
@@ -161,11 +180,10 @@ def test_values(tmp_path, text, reading, expected):
         (CLEAN + BODY * 10 + "1,2,3,4,5,6\n", "data row 661 has more cells"),
         (savetxt() + "1.5 2.5\n", "data row 61 has fewer cells"),
         (CLEAN + '61,"fir,1,2,3\n62,elm,1,2,3\n', "quotes from line 62"),
-        (CLEAN.replace("chêne", "Москва").encode("cp1251"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:200], "gzip data is damaged"),
         (b"PK\x03\x04" + bytes(100), "not a readable workbook"),
         (b"PAR1\x15" + bytes(100), "not a readable Parquet"),
-        (bytes(range(256)) * 4, "not text"),
+        (bytes(range(256)) * 4, "not Unicode text.*--encoding"),
         ('[{"a": 1, "b": 2},\n{"a": 3, "b": 5}]', "JSON"),
         ("", "no rows"),
         ("x,y\n", "no rows"),
@@ -206,6 +224,24 @@ def test_totals_are_not_measurements(tmp_path, cells, totals):
     assert features.totals.tolist() == totals
     assert np.isnan(features.values[totals]).all()
     np.testing.assert_array_equal(np.delete(features.values, totals, axis=0), VALUES)
+
+
+def test_sums_by_chance_are_not_totals(tmp_path):
+    answers = np.random.default_rng(0).integers(1, 4, (300, 3))
+    plans = ["All inclusive" if row % 7 in (2, 4) else "Basic" for row in range(300)]
+    rare = [1] * 3 + [0] * 296 + [3]
+    cells = [[plan, *row, last] for plan, row, last in zip(plans, answers, rare, strict=True)]
+    features = features_of(save(tmp_path, delimited([["plan", *"abcd"], *cells])))
+    np.testing.assert_array_equal(features.values, np.column_stack((answers, rare)))
+
+
+@pytest.mark.parametrize(
+    "first", ["Al,ND,3.5", "Al,lost,3.5", "Al,n/a,unknown", "Al,broken,broken", "M,,"]
+)
+def test_a_first_record_with_words_is_no_header(tmp_path, first):
+    text = f"name,x,y\n{first}\n" + "".join(f"Bo,{x},{y}\n" for x, y, _ in VALUES)
+    table = read_source(save(tmp_path, text), Reading())
+    assert (table.header, table.cells.height) == (["name", "x", "y"], 61)
 
 
 def test_records_with_only_a_name_are_kept(tmp_path):
@@ -251,6 +287,18 @@ def written_back(path):
     zeros = np.zeros(source.cells.height)
     write_labels(path.with_name("labels.csv"), source, Labels(zeros.astype(int), zeros))
     return pl.read_csv(path.with_name("labels.csv"), has_header=False, infer_schema=False)[:, :-2]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("chêne", "cp1252"), ("Łódź", "cp1250"), ("Győr", "iso8859_2"), ("Москва", "cp1251")],
+)
+def test_a_code_page_comes_back_as_it_came(tmp_path, word, encoding):
+    text = CLEAN.replace("chêne", word).replace("name", word)
+    source = read_source(save(tmp_path, text.encode(encoding)), Reading())
+    write_labels(tmp_path / "labels.csv", source, Labels(np.zeros(60, int), np.zeros(60)))
+    written = (tmp_path / "labels.csv").read_text(encoding).splitlines()
+    assert [line.rsplit(",", 2)[0] for line in written] == text.splitlines()
 
 
 def test_a_workbooks_text_does_not_become_formulas(tmp_path):

@@ -1,9 +1,11 @@
 """Which columns of a file are features."""
 
+import json
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +91,7 @@ def _key(name: str) -> str:
 def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray) -> dict[str, str]:
     """A reason for each column that is no feature: blank if it is not worth a mention."""
     names, n_rows = table.names, table.cells.height - len(totals)
-    reasons, shares = {}, {}
+    reasons, shares, indexes = {}, {}, _indexes(table)
     for column in columns:
         is_unnamed = table.header is not None and not table.header[column.position].strip()
         if column.kind is Kind.VECTORS:
@@ -100,10 +102,10 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
             continue
         known = np.delete(column.values, totals) if totals.size else column.values
         known = known[~is_gap] if (is_gap := np.isnan(known)).any() else known
-        previous = names[column.position - 1]
+        previous, is_index = names[column.position - 1], column.position in indexes
         if not known.size and not column.unreadable.size:
             reasons[column.name] = Kind.EMPTY.value
-        elif known.size and (reason := why_no_measurement(column, known, previous, is_unnamed)):
+        elif known.size and (reason := why_no_measurement(column, known, previous, is_index)):
             reasons[column.name] = reason
         else:
             shares[column.name] = (len(known) + len(column.unreadable)) / n_rows
@@ -119,6 +121,14 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
             if last_resort in reasons.values():
                 return {name: why for name, why in reasons.items() if why != last_resort}
     return {column.name: reasons[column.name] for column in columns if column.name in reasons}
+
+
+def _indexes(table: Table) -> set[int]:
+    """The positions of a data frame's index: as Parquet declares it, or the first with no name."""
+    header = table.header or []
+    declared = json.loads(table.pandas_schema or "{}").get("index_columns", [])
+    n_unnamed = len(list(takewhile(lambda name: not name.strip(), header)))
+    return {at for at, name in enumerate(header) if at < n_unnamed or name in declared}
 
 
 def _width(column: Column) -> int:

@@ -25,6 +25,7 @@ class Kind(Enum):
     FLAGS = "yes or no"
     DATES = "dates"
     TEXT = "text"
+    NESTED = "records or lists"
     EMPTY = "empty"
 
 
@@ -84,6 +85,8 @@ def _classify(name: str, position: int, cells: pl.Series, missing: tuple[str, ..
             cells = cells.set(cells.str.strip_chars().is_in(missing).fill_null(False), None)
         return _classify_text(Column(name, position, cells, Kind.TEXT))
     column = Column(name, position, cells, Kind.DATES if dtype.is_temporal() else Kind.TEXT)
+    if dtype.is_nested():
+        column.kind = Kind.NESTED
     if not cells.count():
         column.kind, column.values = Kind.EMPTY, np.full(len(cells), np.nan)
     elif isinstance(dtype, pl.Duration):
@@ -183,7 +186,7 @@ def _settle_mark(
     # Whole numbers such as 950 beside 1.205 suggest that the mark only groups digits.
     if table_mark == seen and not (wholes.size and np.median(wholes) >= 100):
         return seen
-    is_usual = (separator == ",") if seen == "," else (separator != ";" and not wholes.size)
+    is_usual = (separator == ",") if seen == "," else (separator != ";" and (wholes < 100).all())
     if not table_mark and is_usual and expected != ",":
         return "."
     if not table_mark and not is_usual and expected:

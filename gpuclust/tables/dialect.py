@@ -16,7 +16,7 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
     """The separator of a file's first lines. CleverCSV decides, except about decimal commas."""
     first = next((at for at, line in enumerate(lines) if re.match(r"\s*-?\d", line)), 0)
     heading = lines[first - 1] if first and not lines[first - 1].startswith("#") else ""
-    has_counted_names = lines[:1] == ["0,1"]
+    has_counted_names, names = lines[:1] == ["0,1"], _line_of_names(lines)
     lines = [line.replace("\0", "") for line in lines if line.strip()]
     # Titles and footnotes would mislead, so only the middle lines count.
     start = len(lines) // 3
@@ -25,16 +25,48 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
         return ","
     if not has_counted_names and _is_one_column(heading.strip(), body, decimal):
         return NO_SEPARATOR
-    if all(map(_has_spaced_decimal_commas, body)):
+    if _has_spaced_decimal_commas(names, body, decimal):
         return " "
+    # Lists such as `a;b;c` in a cell can look more regular than the table around them.
+    if len(shared := [mark for mark in ",;\t|" if _splits_alike(mark, names, body)]) == 1:
+        return shared[0]
     count = max(_SNIFFED_CHARACTERS * len(body) // sum(map(len, body)), 3)
     dialect = clevercsv.Detector().detect("\n".join(body[:count]), delimiters=list(SEPARATORS))
     return "," if dialect is None else dialect.delimiter or NO_SEPARATOR
 
 
-def _has_spaced_decimal_commas(line: str) -> bool:
-    words = [word for word in line.split(" ") if "," in word]
-    return len(words) > 1 and all(re.fullmatch(_DECIMAL_COMMA, word) for word in words)
+def _line_of_names(lines: list[str]) -> str:
+    """The first line with no number that stands right above one with a number, if any."""
+    has_number = [bool(re.search(r"(?<![\w.])\d", line)) for line in lines]
+    for at, line in enumerate(lines[:-1]):
+        if has_number[at + 1] and not has_number[at] and line.strip()[:1] not in ("", "#"):
+            return line
+    return ""
+
+
+def _splits_alike(separator: str, names: str, body: list[str]) -> bool:
+    first, *counts = (re.sub('"[^"]*"', "", line).count(separator) for line in (names, *body))
+    return first > 0 and counts.count(first) >= 0.9 * len(counts)
+
+
+def _has_spaced_decimal_commas(names: str, body: list[str], decimal: str | None) -> bool:
+    """Whether lines such as `oak 6,15` split at the space, rather than at the comma."""
+    rows = [line.split() for line in body]
+    marked = [[word for word in row if "," in word] for row in rows]
+    numbers = [word for words in marked for word in words]
+    is_plausible = all(re.fullmatch(_DECIMAL_COMMA, word) for word in numbers)
+    has_others = any(re.search(r"[;|]|\S *\t", line) for line in body)
+    if not numbers or not is_plausible or has_others or min(map(len, rows)) < 2:
+        return False
+    if _splits_alike(",", names, body):
+        return False
+    is_all_numbers = all(re.fullmatch(_DECIMAL_COMMA, word) for word in rows[0])
+    is_inside = not any("," in row[0] + row[-1] for row in rows)
+    if is_all_numbers or is_inside or max(map(len, marked)) > 1:
+        return True
+    if len(numbers) < len(rows) or len(names.split()) == len(rows[0]):
+        return True
+    return _are_decimals(numbers, decimal)
 
 
 def _is_one_column(heading: str, body: list[str], decimal: str | None) -> bool:
@@ -47,20 +79,25 @@ def _is_one_column(heading: str, body: list[str], decimal: str | None) -> bool:
         return True
     if not all(re.fullmatch(_DECIMAL_COMMA, line) for line in numbers):
         return False
-    pairs = [line.split(",") for line in numbers if "," in line]
-    if not pairs:
+    marked = [line for line in numbers if "," in line]
+    if not marked:
         return False
+    if not decimal and (len(marked) < len(numbers) or heading):
+        return True
+    return _are_decimals(marked, decimal)
+
+
+def _are_decimals(numbers: list[str], decimal: str | None) -> bool:
+    """Whether the digits show texts such as `6,15` to be one number each."""
     if decimal:
         return decimal == ","
-    ends = {end for _, end in pairs}
-    if any(re.match(r"0\d", end) for end in ends) or "-0" in dict(pairs):
-        return True
-    if len(pairs) < len(numbers) or heading:
+    ends = {number.partition(",")[2] for number in numbers}
+    if any(re.search(r"^-0,|,0\d", number) for number in numbers):
         return True
     # Decimals either keep one length or drop their last zeros, and one in ten starts with zero.
     if (len(set(map(len, ends))) > 1 and any(end[-1] == "0" for end in ends)) or len(ends) >= 50:
         return False
     raise ValueError(
-        f"lines like {','.join(pairs[0])!r} could be two columns, or one with decimal commas. "
+        f"text like {numbers[0]!r} could be two columns, or one with decimal commas. "
         "Pass --separator , or --decimal ,"
     )

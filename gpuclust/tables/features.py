@@ -86,7 +86,7 @@ def replace_gap_codes(features: Features) -> None:
         low, high = float(lows[start]), float(highs[start])
         if source.width > 1 or np.isnan(low):
             continue
-        if is_gap_code(low, features.values[:, start], source.span):
+        while is_gap_code(low, features.values[:, start], source.span):
             features.values = np.require(features.values, requirements="W")
             values = features.values[:, start]
             values[values == low] = np.nan
@@ -98,7 +98,7 @@ def replace_gap_codes(features: Features) -> None:
 def _check(column: Column, totals: HostArray, skip_unreadable: bool) -> str | None:
     """Raise if the column cannot be used, or return a warning about the cells that became gaps."""
     name = f"Column {column.name!r}"
-    if column.kind in (Kind.TEXT, Kind.DATES):
+    if column.kind in (Kind.TEXT, Kind.NESTED, Kind.DATES):
         example = str(column.cells.drop_nulls()[0])[:40]
         raise ValueError(f"{name} holds {column.kind.value} such as {example!r}, not numbers.")
     if column.fault:

@@ -12,7 +12,9 @@ from gpuclust_backends.protocol import HostArray
 #: The rows at either end of a file that show its layout.
 SAMPLE_ROWS = 200
 _DETAIL_ROWS = 20
-_NOTE = r"(?i)^\s*([#*(`©]|(sources?|notes?|generated|exported|printed|copyright)\b)"
+_NOTE = r"(?i)^\s*([#*(`©\x1a]|\+--|(sources?|notes?|generated|exported|printed|copyright)\b)"
+#: These fill a record's cell, and never name a column.
+_NO_ANSWER = r"(?i)^\s*(unknown|unk|pending|refused|tb[acd]|n[./]?[dr]\.?|bdl|not? \p{L}+)\s*$"
 
 
 class Layout(NamedTuple):
@@ -40,7 +42,7 @@ class _Kinds(NamedTuple):
             for flags in (
                 ~_is_blank(cells),
                 numbers.looks_numeric(cells),
-                numbers.is_missing(cells),
+                numbers.is_missing(cells) | cells.str.contains(_NO_ANSWER),
             )
         )
         return cls(filled, number, ~number & ~missing)
@@ -48,7 +50,8 @@ class _Kinds(NamedTuple):
 
 def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int = 0) -> Layout:
     """Split a grid of text cells. With `has_header` None, the cells show whether there is one."""
-    lines = np.delete(np.arange(grid.height), _rows_where_all(grid, [None] * grid.width))
+    blanks = _rows_where_all(grid, [None] * grid.width)
+    lines = np.delete(np.arange(grid.height), blanks)
     n_titles = int(np.searchsorted(lines, n_title_lines))
     lines = lines[n_titles:]
     if not lines.size:
@@ -59,7 +62,8 @@ def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int 
     counts = kinds.is_number[lower].sum(axis=0)
     is_numeric = (counts > 0) & (counts >= kinds.is_text[lower].sum(axis=0))
 
-    header_row, first_row = _find_start(head, kinds, is_numeric, has_header)
+    header_row, first_row = _find_start(head, lines, kinds, is_numeric, has_header)
+    start = lines[first_row - 1] + 1 if first_row else lines[0]
     is_kept = np.arange(len(lines)) >= first_row
     header = header_line = None
     n_repeats = 0
@@ -75,10 +79,14 @@ def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int 
     lines = lines[: len(lines) - n_notes]
     if not lines.size:
         raise ValueError("it has a header but no rows")
+    blanks = blanks[(blanks >= start) & (blanks < lines[-1])]
+    if blanks.size and _are_records(len(blanks), grid[lines]):
+        lines, blanks = np.union1d(lines, blanks), blanks[:0]
 
     skipped = (
         (n_titles + first_row - (header is not None), "line", "above the data"),
         (n_repeats, "repeat", "of the header"),
+        (len(blanks), "blank row", "among the data"),
         (n_notes, "line", "below the data"),
     )
     remarks = [f"skipped {counted(count, noun)} {where}" for count, noun, where in skipped if count]
@@ -89,6 +97,11 @@ def find_layout(grid: pl.DataFrame, has_header: bool | None, n_title_lines: int 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
     return (cells.str.strip_chars() == "").fill_null(True)
+
+
+def _are_records(n_blank_rows: int, others: pl.DataFrame) -> bool:
+    """Where every column has gaps, a row can have nothing else. Dropping it would shift labels."""
+    return all(_is_blank(cells).sum() >= n_blank_rows for cells in others)
 
 
 def _rows_where_all(grid: pl.DataFrame, texts: list[str | None]) -> HostArray:
@@ -103,7 +116,11 @@ def _rows_where_all(grid: pl.DataFrame, texts: list[str | None]) -> HostArray:
 
 
 def _find_start(
-    head: pl.DataFrame, kinds: _Kinds, is_numeric: HostArray, has_header: bool | None
+    head: pl.DataFrame,
+    lines: HostArray,
+    kinds: _Kinds,
+    is_numeric: HostArray,
+    has_header: bool | None,
 ) -> tuple[int | None, int]:
     """The header's row, if any, and the first row of data."""
     n_filled = kinds.is_filled.sum(axis=1)
@@ -134,8 +151,11 @@ def _find_start(
         rows = np.flatnonzero(n_texts[:_DETAIL_ROWS] == is_numeric.sum()).tolist()
         candidates = [row for row in rows if _filled(head[row]).n_unique() >= usual][:1]
     if candidates and has_header is not False:
-        header_row = _best_header(head, candidates)
+        header_row = _best_header(head, lines, candidates)
         first = header_row + 1
+        # Under two rows of names, pandas gives the index's name a row of its own.
+        if header_row and first < first_full and not kinds.is_filled[header_row, 0]:
+            first += int(n_filled[first] == 1 and kinds.is_text[first, 0])
         while (
             first < first_full and not n_numbers[first] and _is_subheading(head[first], is_numeric)
         ):
@@ -155,15 +175,20 @@ def _find_start(
     return (first, first + 1) if has_header else (None, first)
 
 
-def _best_header(head: pl.DataFrame, candidates: list[int]) -> int:
+def _best_header(head: pl.DataFrame, lines: HostArray, candidates: list[int]) -> int:
     """Names differ more than titles, groups and units do. Of equals, the lowest is nearest."""
 
-    def rank(row: int) -> tuple[int, bool, int]:
+    def rank(row: int) -> tuple[int, bool]:
         cells = _filled(head[row])
-        is_units = _are_units(cells)
-        return cells.n_unique(), not is_units, -row if is_units else row
+        return cells.n_unique(), not _are_units(cells)
 
-    return max(candidates, key=rank)
+    ranks = {row: rank(row) for row in candidates}
+    best = max(reversed(candidates), key=ranks.__getitem__)
+    # An equal right below the names explains them, or is a record. Pairs may be `Author,Kim`.
+    is_pair = ranks[best] <= (2, True) and ranks[best][1]
+    while not is_pair and ranks.get(best - 1) == ranks[best] and lines[best] == lines[best - 1] + 1:
+        best -= 1
+    return best
 
 
 def _filled(row: pl.DataFrame) -> pl.Series:
@@ -177,10 +202,15 @@ def _are_units(cells: pl.Series) -> bool:
 
 def _is_subheading(row: pl.DataFrame, is_numeric: HostArray) -> bool:
     """Whether a row with no numbers holds units, a rule or more names, and is no record."""
-    cells = _filled(row)
-    is_text = _Kinds.of(row).is_text[0]
-    is_rule = cells.str.contains(r"^[\s:]*[-=]{3,}[\s:]*$").all()
-    return is_rule or _are_units(cells) or bool(is_text[is_numeric].all())
+    cells, kinds = _filled(row), _Kinds.of(row)
+    if cells.str.contains(r"^[\s:+=-]+$").all() and cells.str.contains("--|==").any():
+        return True
+    if not (is_numeric & kinds.is_text[0]).any():
+        return False
+    words = _filled(row[:, np.flatnonzero(is_numeric & kinds.is_text[0]).tolist()])
+    is_nameless = not kinds.is_filled[0, ~is_numeric].any()
+    are_names = kinds.is_text[0, is_numeric].all() and (is_nameless or words.n_unique() > 1)
+    return bool(are_names or _are_units(words))
 
 
 def _values(rows: pl.DataFrame, is_numeric: HostArray) -> HostArray:
@@ -245,7 +275,8 @@ def _count_footnotes(grid: pl.DataFrame, lines: HostArray, is_numeric: HostArray
     is_set_apart &= is_set_apart.mean() < 0.5
     is_prose = opens_with(r"\p{L}.* .*\S") & is_numeric[0] & (grid.width > 1)
     is_alone = (kinds.is_filled.sum(axis=1) == 1) & kinds.is_text.any(axis=1)
-    is_note = opens_with(r":\s*$") | (opens_with(_NOTE) & (is_alone | is_prose | is_set_apart))
+    is_note = opens_with(r":\s*$") & (is_set_apart | (kinds.is_filled.sum(axis=1) <= 2))
+    is_note |= opens_with(_NOTE) & (is_alone | is_prose | is_set_apart)
     is_note |= is_alone & (is_prose | is_set_apart)
     could_be = is_alone | is_note | opens_with(_NOTE)
     in_last_run = np.logical_and.accumulate(could_be[::-1])[::-1]

@@ -46,8 +46,10 @@ def _read_parquet(path: Path) -> Table:
     try:
         with path.open("rb") as file:
             cells = pl.read_parquet(file)
+        with path.open("rb") as file:
+            pandas_schema = pl.read_parquet_metadata(file).get("pandas")
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"it is not a readable Parquet file ({error})") from error
     if cells.is_empty():
         raise ValueError("it has no rows")
-    return Table("parquet", cells.columns, cells, [])
+    return Table("parquet", cells.columns, cells, [], pandas_schema=pandas_schema)

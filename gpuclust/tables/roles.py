@@ -11,8 +11,24 @@ from gpuclust_backends.protocol import HostArray
 # Names are matched as lower-case words with single spaces between them.
 _ID = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _WHOLE_ID = re.compile(
-    r"(.* )?(number|no|nr|code|key|#)|num|index|idx|row(name| names?)?|unnamed 0( \d+)?"
-    r"|(index )?level \d|(row|record|sample|serial|order|invoice|account) ?num"
+    r"(?!.*\bof ).+ (number|no|nr|nbr)|(?!.*\bof )(.* )?(code|key|#)|index|idx|pk"
+    r"|row(name| names?)?|unnamed 0( \d+)?|(index )?level \d"
+    r"|(row|record|sample|serial|order|invoice|account) ?num"
+    r"|customer|client|user|patient|subject|participant|respondent|employee|account|invoice"
+)
+#: As in `custid`, but not the words that end so.
+_JOINED_ID = re.compile(
+    r"(.* )?(?!(\w*(paid|laid|said|acid|valid|lipid|oid|fluid|liquid|solid|caid|covid|hybrid)"
+    r"|(out|under|over|re)?bid|aid|kid|mid|grid|humid|rapid|resid)$)\w+id"
+)
+#: Names that counts have too, so the values must all differ.
+_ID_IF_DISTINCT = re.compile(r".*(no|nr|num|nummer|number)")
+#: What R, Spark and others call an index that had no name.
+_RENAMED_INDEX = re.compile(r"X|V1|\.\.\.1|_c0|Column1")
+#: Names that outweigh a pattern in the values.
+_QUANTITY = re.compile(
+    r"\b(age|amount|assets|balance|budget|bytes|cap|cost|count|duration|gdp|hz|income|population"
+    r"|price|profit|reads|revenue|salary|sales|spend|total|turnover|volume)\b"
 )
 _CODE = re.compile(
     r"(.* )?(zip|zipcode|postcode|postal|plz|(tele)?phone|tel|fax|ssn|isbn|ean|upc|sku|fips)"
@@ -31,7 +47,7 @@ _SAMPLE = 1000
 
 
 def why_no_measurement(
-    column: Column, known: HostArray, previous_name: str, is_unnamed: bool
+    column: Column, known: HostArray, previous_name: str, is_index: bool
 ) -> str | None:
     """The reason to leave a column out, if any. `known` holds its values, without the gaps."""
     words = _words(column.name)
@@ -42,9 +58,15 @@ def why_no_measurement(
         return "an earlier result"
     if _ID.fullmatch(words) and (is_whole or words == "id"):
         return "an id"
-    if is_unnamed and column.position == 0:
+    if is_index or (
+        column.position == 0
+        and _RENAMED_INDEX.fullmatch(column.name)
+        and is_whole
+        and len(known) >= 2 * _TELLING
+        and (np.diff(known) > 0).all()
+    ):
         return "an index"
-    if words.endswith("version"):
+    if re.search(r"\bversion$", words):
         return "codes"
     if _is_date(words, known, is_whole):
         return "dates"
@@ -66,16 +88,20 @@ def _are_whole(values: HostArray) -> bool:
 def _why_whole_numbers_are_not(column: Column, words: str, known: HostArray) -> str | None:
     sample = known[:_SAMPLE]
     distinct_share = len(np.unique(sample)) / len(sample)
-    if _WHOLE_ID.fullmatch(words) or (words.endswith("id") and distinct_share == 1):
+    if _WHOLE_ID.fullmatch(words) or _JOINED_ID.fullmatch(words):
         return "an id"
-    if _CODE.fullmatch(words) and (words != "mobile" or known.min() > 1e6):
+    if _ID_IF_DISTINCT.fullmatch(words) and distinct_share == 1 and len(known) >= 2 * _TELLING:
+        return "an id"
+    # Spending on phones goes by the same names as their numbers.
+    if _CODE.fullmatch(words) and (known.max() > 1e6 or not re.search("phone|mobile", words)):
         return "codes"
     if _CLASS.fullmatch(words) and distinct_share <= 0.5:
         return "class labels"
-    if _are_row_numbers(known, distinct_share) and not _is_grid_axis(words, known):
-        return "row numbers"
-    if len(known) >= _TELLING and distinct_share > 0.9 and _have_one_long_length(known):
-        return "long codes"
+    if not _QUANTITY.search(words):
+        if _are_row_numbers(known, distinct_share) and not _is_grid_axis(words, known):
+            return "row numbers"
+        if len(known) >= _TELLING and distinct_share > 0.9 and _have_one_long_length(known):
+            return "long codes"
     if column.cells.dtype == pl.String:
         mixed = column.cells.gather(column.unreadable).str.contains(r"^\s*\p{Lu}|\d\p{Lu}+\s*$")
         if mixed.sum() > max(len(known) / 100, 2):
@@ -125,6 +151,8 @@ def _is_date(words: str, known: HostArray, is_whole: bool) -> bool:
             return True
         if re.search(r"date|datum|^day$|stamp|created|dob| at$", words) and lies_in(*_SERIAL_DAYS):
             return True
+    elif _QUANTITY.search(words):
+        return False
     if not is_whole:
         return False
     if lies_in(1900_01_01, 2100_12_31):

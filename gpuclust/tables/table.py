@@ -28,6 +28,8 @@ class Table(NamedTuple):
     remarks: list[str]  # how the file was read, for the summary
     separator: str = ","
     stored_as_numbers: frozenset[int] = frozenset()  # columns whose dots are surely decimal points
+    code_page: str | None = None  # what the cells are written back in, if not UTF-8
+    pandas_schema: str | None = None  # the JSON that pandas keeps in a Parquet file
 
     @property
     def names(self) -> list[str]:

@@ -45,11 +45,16 @@ def read_text(content: bytes, reading: Reading) -> Table:
         _refuse_short_header(rows[: layout.lines[0] + 1])
     header, cells = _fit_to_header(layout, widths, separator)
     remarks = []
-    if encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
+    # A guessed code page may be the wrong one, but writing in it gives back the same bytes.
+    is_guessed = not reading.encoding and not encoding.lower().startswith(("ascii", "utf"))
+    if is_guessed:
+        remarks.append(f"taken for {encoding}, which --encoding changes")
+    elif encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
         remarks.append(encoding)
     if separator not in (",", NO_SEPARATOR):
         remarks.append(f"separated by {SEPARATORS.get(separator, repr(separator))}")
-    return Table("text", header, cells, remarks + layout.remarks, separator)
+    table = Table("text", header, cells, remarks + layout.remarks, separator)
+    return table._replace(code_page=encoding) if is_guessed else table
 
 
 def _decode(content: bytes, given: str | None) -> tuple[str, str]:
@@ -59,18 +64,13 @@ def _decode(content: bytes, given: str | None) -> tuple[str, str]:
             "encoding"
         ]
     )
+    advice = "If it is text, name its encoding with --encoding"
     if encoding is None:
-        raise ValueError("it is not text, Parquet, a workbook or a NumPy file")
-    advice = "Name its encoding with --encoding"
+        raise ValueError(f"it is not Unicode text, Parquet, a workbook or a NumPy file. {advice}")
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"byte {error.start:,} is not {encoding}. {advice}") from error
-    except LookupError as error:
-        raise ValueError(f"there is no encoding called {encoding!r}") from error
-    if not given and "1252" in encoding and (garbled := re.search(r"[^\x00-\x7f\xa0]{4,}", text)):
-        raise ValueError(f"as {encoding}, it has words like {garbled[0][:20]!r}. {advice}")
-    return text, encoding
+        return content.decode(encoding).removeprefix("\ufeff"), encoding
+    except (LookupError, UnicodeDecodeError) as error:
+        raise ValueError(f"{error}. {advice}") from error
 
 
 def _without_comment_mark(text: str, lines: list[str], separator: str) -> str:

@@ -23,25 +23,30 @@ def find_totals(columns: list[Column], n_rows: int) -> HostArray:
     labelled = _labelled_rows(columns[:_LABEL_COLUMNS])
     # If the label is common, it is a category, as in the breakdowns of official statistics.
     if 0 < len(labelled) * 3 <= n_rows:
-        n_filled, n_sums, n_parts, n_means, n_beyond = _compare(measured, labelled)
+        n_filled, n_sums, _, n_parts, n_means, n_beyond = _compare(measured, labelled)
         is_at_end = (labelled >= n_rows - _LAST_ROWS) | (labelled == 0)
         sums_up_all = (n_sums > 0) | (np.maximum(n_means, n_beyond) * 2 >= n_filled)
-        is_total = (n_filled > 0) & ((n_parts * 3 >= n_filled) | (is_at_end & sums_up_all))
+        is_subtotal = (n_parts > 0) & (n_parts * 3 >= n_filled)
+        # Small whole numbers often add up by chance, but not in most of the rows with a label.
+        is_subtotal &= is_subtotal[~is_at_end].sum() * 2 >= np.count_nonzero(~is_at_end)
+        is_total = is_subtotal | ((n_filled > 0) & is_at_end & sums_up_all)
         if is_total.any():
             return np.asarray(labelled[is_total])
     last = np.array([n_rows - 1])
-    _, n_sums, _, _, n_beyond = _compare(measured, last)
-    # A column of mixed signs adds up to little, so only those that stand out must agree.
-    return np.asarray(last[(n_sums > 0) & (n_sums * 2 >= n_beyond)])
+    n_filled, n_sums, n_equal, *_ = _compare(measured, last)
+    texts = [column.cells for column in columns if column.kind in (Kind.TEXT, Kind.DATES)]
+    is_nameless = bool(texts) and all(cells[-1] is None for cells in texts)
+    # In a column of mostly zeros, one record can equal the sum of the others.
+    return np.asarray(last[(n_sums > 0) & (is_nameless | (n_equal * 2 > n_filled))])
 
 
 def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
     """For each suspect row, count its values: all, and those that look like summaries.
 
-    These are sums of the other rows, sums since the last suspect, means, and values far beyond the
-    others.
+    These are sums of the other rows that stand out, all such sums, sums since the last suspect,
+    means, and values far beyond the others.
     """
-    counts = np.zeros((5, len(suspects)), int)
+    counts = np.zeros((6, len(suspects)), int)
     for values in measured:
         claimed, is_other = values[suspects], ~np.isnan(values)
         is_other[suspects] = False
@@ -50,9 +55,11 @@ def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
             total = others.sum()
             parts = np.add.reduceat(others, np.concatenate(([0], suspects)))[:-1]
             is_beyond = abs(claimed) / 2 > max(others.max(), -others.min())
+            is_sum = np.isclose(claimed, total, rtol=1e-3, atol=0) & (claimed != 0)
             counts += (
                 np.isfinite(claimed),
-                np.isclose(claimed, total, rtol=1e-3, atol=0) & is_beyond,
+                is_sum & is_beyond,
+                is_sum,
                 np.isclose(claimed, parts, rtol=1e-3, atol=0) & (claimed != 0),
                 np.isclose(claimed, total / max(is_other.sum(), 1), rtol=1e-2, atol=0),
                 is_beyond,

@@ -37,7 +37,7 @@ def new_columns(source: Source) -> list[str]:
 
 
 def write_labels(path: Path, source: Source, labels: Labels) -> None:
-    """Write Parquet for Parquet, and otherwise comma-separated UTF-8."""
+    """Write Parquet for Parquet, and otherwise comma-separated text."""
     names = new_columns(source)
     unlabelled = np.flatnonzero(labels.clusters < 0)
     results = [
@@ -50,7 +50,8 @@ def write_labels(path: Path, source: Source, labels: Labels) -> None:
         if isinstance(source, Matrix):
             pl.DataFrame(results).write_csv(file)
         elif source.format == "parquet":
-            source.cells.hstack(results).write_parquet(file)
+            metadata = {"pandas": source.pandas_schema} if source.pandas_schema else None
+            source.cells.hstack(results).write_parquet(file, metadata=metadata)
         else:
             header = pl.Series(
                 [name or None for name in (*(source.header or source.names), *names)]
@@ -59,7 +60,10 @@ def write_labels(path: Path, source: Source, labels: Labels) -> None:
             if source.format == "workbook":
                 header, cells = _as_text(header), pl.DataFrame(map(_as_text, cells))
             for part in (header.to_frame().transpose(), cells.hstack(results)):
-                part.write_csv(file, include_header=False)
+                if source.code_page:
+                    file.write(part.write_csv(include_header=False).encode(source.code_page))
+                else:
+                    part.write_csv(file, include_header=False)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
