@@ -214,6 +214,34 @@ def test_predict_repeats_the_fit(cli, algorithm):
     np.testing.assert_allclose(predicted["confidence"], fitted["confidence"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (delimited([[40, 21, 7], *VALUES.tolist()]), ["--header"]),
+        (delimited(VALUES.tolist()), ["--columns", "column_3,column_1,column_2"]),
+        (
+            delimited([["x"], *([f"{x:.3f}".replace(".", ",")] for x in VALUES[:, 0])]),
+            ["--decimal", ","],
+        ),
+        (
+            delimited([["x", "n"], *([f"{x:.3f}", int(n)] for x, n, _ in VALUES)], ";"),
+            ["--decimal", ","],
+        ),
+        (with_column("lead", [0.7, "<0.5", 0.7] * 20), ["--skip-unreadable"]),
+    ],
+    ids=["header", "columns", "decimal commas", "thousands dots", "unreadable"],
+)
+def test_predict_needs_no_reminder_of_the_fits_options(cli, text, options):
+    fitted = cli.fit(text, "-a", "kmeans", "-k", "3", *options)
+    assert cli.predict(text).equals(fitted)
+
+
+def test_loading_says_that_a_model_takes_scaled_rows(cli):
+    cli.fit(CLEAN)
+    with pytest.warns(UserWarning, match="takes scaled rows"):
+        gpuclust.load(cli.fitted / "model.npz")
+
+
 def test_predict_finds_the_columns_in_other_forms(cli):
     expected = cli.fit(CLEAN)["cluster"]
     shuffled = FRAME.select(

@@ -13,10 +13,10 @@ from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.progress import progress_bar
 from gpuclust.tables.features import Features, Input
 from gpuclust.tables.gaps import Donors
-from gpuclust.tables.matching import match_features
+from gpuclust.tables.matching import match_features, opens_with_names
 from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.recipe import from_recipe
-from gpuclust.tables.table import unnamed
+from gpuclust.tables.table import Notation, unnamed
 from gpuclust.tables.writing import label_file, write_labels
 
 
@@ -34,9 +34,12 @@ def run(options: Namespace) -> None:
 
     with progress_bar("Labelling", 4, "step", shows_progress(options)) as advance:
         source, reading, choice, truth = open_inputs(options)
+        if options.header is None and opens_with_names(source, preparation):
+            options.header = True
+            source, reading, choice, truth = open_inputs(options)
         advance(1)
         features = match_features(source, reading, choice, preparation)
-        measured = Measured.of(features, model.metric)
+        measured = Measured.of(features, model._metric)
         if recipe is None:
             _refuse_gaps(features, measured)
         points = preparation.apply(measured).values
@@ -63,7 +66,9 @@ def _as_is(model: Any) -> Preparation:
         for position in range(count)
     ]
     no_donors = Donors(np.empty((0, count)), 1)
-    return Preparation(inputs, count, names is not None, None, (), None, None, no_donors)
+    return Preparation(
+        inputs, count, names is not None, Notation(), (), False, None, None, no_donors
+    )
 
 
 def _refuse_gaps(features: Features, measured: Measured) -> None:

@@ -1,6 +1,7 @@
 """Model files: a fitted estimator as a JSON header and plain arrays, in one .npz file."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises ValueError if the file is damaged, is not a model, or needs a later release.
     """
-    return read(path)[0]
+    model, preparation = read(path)
+    if preparation and preparation.get("scale") is not None:
+        warnings.warn(
+            f"The model in {path} takes scaled rows, and gives wrong labels for raw ones. Use "
+            "`gpuclust predict`, or the centre and scale from gpuclust.model_file.read.",
+            stacklevel=2,
+        )
+    return model
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any] | None]:

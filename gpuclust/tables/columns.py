@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gpuclust.tables import numbers
-from gpuclust.tables.table import Reading, Table
+from gpuclust.tables.table import Notation, Reading, Table
 from gpuclust.wording import listed
 from gpuclust_backends.protocol import HostArray
 
@@ -45,8 +45,8 @@ class Column:
     fault: str | None = None
 
 
-def read_columns(table: Table, reading: Reading, expected_mark: str | None = None) -> list[Column]:
-    """Read every column. `expected_mark` is the decimal mark of an earlier, similar file."""
+def read_columns(table: Table, reading: Reading, fitted: Notation | None = None) -> list[Column]:
+    """Read every column. `fitted` is the notation of an earlier, similar file."""
     columns = [
         _classify(name, position, cells, reading.missing)
         for position, (name, cells) in enumerate(zip(table.names, table.cells, strict=True))
@@ -60,7 +60,7 @@ def read_columns(table: Table, reading: Reading, expected_mark: str | None = Non
     table_mark = marks.pop() if len(marks) == 1 else None
     for column, marked in zip(written, samples, strict=True):
         mark = column.mark or _settle_mark(
-            column, marked, table_mark, table.separator, expected_mark
+            column, marked, Notation(table.separator, table_mark), fitted
         )
         _parse(column, mark)
     for column in columns:
@@ -169,11 +169,14 @@ def _marked(cells: pl.Series) -> pl.Series:
 
 
 def _settle_mark(
-    column: Column, marked: pl.Series, table_mark: str | None, separator: str, expected: str | None
+    column: Column, marked: pl.Series, shown: Notation, fitted: Notation | None
 ) -> str:
     """The decimal mark of a column whose only marks are as in 1.205, which reads either way."""
     if marked.is_empty():
         return "."
+    (separator, table_mark), expected = shown, fitted.decimal if fitted else None
+    if expected and fitted == (separator, table_mark or expected):
+        return expected
     seen = "." if "." in numbers.digits_of(marked.head(1))[0] else ","
     other = "," if seen == "." else "."
     bare = column.cells.filter(~column.cells.str.contains(seen, literal=True))

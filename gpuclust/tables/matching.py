@@ -16,18 +16,23 @@ def match_features(
 ) -> Features:
     """Match by name where both files have names, and otherwise by position or by count."""
     inputs = preparation.inputs
-    reading = reading._replace(missing=(*reading.missing, *preparation.missing))
+    reading = reading._replace(
+        missing=(*reading.missing, *preparation.missing),
+        skip_unreadable=reading.skip_unreadable or preparation.skips_unreadable,
+    )
+    n_features = sum(expected.width for expected in inputs)
     is_named = isinstance(source, Table) and source.header is not None
+    positions_hold = not choice.wanted and (isinstance(source, Table) or n_features == len(inputs))
     if is_named and preparation.is_named and not choice.wanted:
         positions = _positions_by_name(source.names, inputs)
-    elif len(source.names) == preparation.n_columns > len(inputs) and not choice.wanted:
+    elif len(source.names) == preparation.n_columns and positions_hold:
         positions = [expected.position for expected in inputs]
     else:
-        return _by_count(source, reading, choice, sum(expected.width for expected in inputs))
+        return _by_count(source, reading, choice, n_features)
     if isinstance(source, Matrix):
         return from_matrix(source, positions, reading.missing)
 
-    columns = read_columns(source, reading, preparation.decimal)
+    columns = read_columns(source, reading, preparation.notation)
     used = [columns[position] for position in positions]
     for column, expected in zip(used, inputs, strict=True):
         _conform(column, expected)
@@ -40,6 +45,14 @@ def match_features(
     features.is_embedding = all(expected.span is None for expected in inputs)
     replace_gap_codes(features)
     return features
+
+
+def opens_with_names(source: Source, preparation: Preparation) -> bool:
+    """Whether what passed for the first row of data is the header that the fit was told of."""
+    if not isinstance(source, Table) or source.header is not None or not preparation.is_named:
+        return False
+    first = source._replace(header=[cell or "" for cell in source.cells.row(0)]).names
+    return {expected.name for expected in preparation.inputs} <= set(first)
 
 
 def _positions_by_name(names: list[str], inputs: list[Input]) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.tables import gaps
 from gpuclust.tables.features import Features, Input
-from gpuclust.tables.table import Reading, Source, Table
+from gpuclust.tables.table import Notation, Reading, Source, Table
 from gpuclust_backends.protocol import HostArray
 
 _BLOCK_VALUES = 1 << 16
@@ -47,8 +47,9 @@ class Preparation:
     inputs: list[Input]
     n_columns: int  # in the file, used or not
     is_named: bool
-    decimal: str | None
+    notation: Notation
     missing: tuple[str, ...]
+    skips_unreadable: bool
     centre: HostArray | None  # (d,), or None with no scaling
     scale: HostArray | None  # (d,)
     donors: gaps.Donors
@@ -68,8 +69,9 @@ class Preparation:
             features.inputs,
             len(source.names),
             isinstance(source, Table) and source.header is not None,
-            features.decimal,
+            Notation(source.separator if isinstance(source, Table) else ",", features.decimal),
             reading.missing,
+            reading.skip_unreadable,
             centre,
             scale,
             gaps.choose_donors(rows.values, rows.n_gaps == 0),

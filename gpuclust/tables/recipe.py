@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust.tables.features import Input
 from gpuclust.tables.gaps import Donors
 from gpuclust.tables.preparation import Preparation
+from gpuclust.tables.table import Notation
 from gpuclust_backends.protocol import HostArray
 
 VERSION = 1
@@ -28,8 +29,10 @@ def to_recipe(preparation: Preparation) -> dict[str, Any]:
         ],
         "n_columns": preparation.n_columns,
         "named": preparation.is_named,
-        "decimal": preparation.decimal,
+        "separator": preparation.notation.separator,
+        "decimal": preparation.notation.decimal,
         "missing": list(preparation.missing),
+        "skip_unreadable": preparation.skips_unreadable,
         "centre": None if centre is None else centre.tolist(),
         "scale": None if scale is None else scale.tolist(),
         "donors": preparation.donors.rows.tolist(),
@@ -74,8 +77,9 @@ def _read(recipe: dict[str, Any], n_features: int) -> Preparation:
         inputs,
         n_columns,
         _typed(recipe["named"], bool),
-        recipe["decimal"],
+        Notation(_typed(recipe["separator"], str), recipe["decimal"]),
         tuple(_typed(cell, str) for cell in _typed(recipe["missing"], list)),
+        _typed(recipe["skip_unreadable"], bool),
         centre,
         scale,
         Donors(donors, n_blended),

@@ -19,6 +19,13 @@ class Reading(NamedTuple):
     skip_unreadable: bool = False
 
 
+class Notation(NamedTuple):
+    """How a file wrote its numbers."""
+
+    separator: str = ","
+    decimal: str | None = None  # None if nothing showed it
+
+
 class Table(NamedTuple):
     """Rows with their cells exactly as they came: text, or Parquet's own types."""
 
