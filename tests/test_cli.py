@@ -1,11 +1,11 @@
 import json
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from forms import CLEAN, HEADER, NAMES, TRUTH, VALUES, delimited, rows, save, with_column
@@ -13,6 +13,7 @@ from samples import same_partition, wide_blobs
 
 import gpuclust
 from gpuclust.cli import main
+from gpuclust.model_file import read
 
 ROOT = Path(__file__).parents[1]
 FRAME = pl.DataFrame(VALUES, NAMES)
@@ -85,11 +86,35 @@ def test_a_fit_writes_its_three_files_and_gives_an_account(with_report):
         "No label for 1 row with no measurements and the totals in data row 61.",
         "Clusters: 3, with rows 20, 20, 19.",
     ]
-    assert gpuclust.load(cli.fitted / "model.npz").n_clusters_ == 3
+    assert read(cli.fitted / "model.npz")[0].n_clusters_ == 3
     page = (cli.fitted / "report.html").read_text(encoding="utf-8")
     assert "Left out: id" in page
     assert "&lt;b&gt;" in page
     assert "<b>oak" not in page
+
+
+def test_the_report_counts_the_rows_that_were_labelled_after_the_fit(with_report):
+    cells = rows()
+    for row in range(0, 60, 6):
+        cells[row][2] = ""
+    clusters = with_report.fit(delimited([HEADER, *cells]))["cluster"]
+    assert "after the fit" in with_report.out
+    page = (with_report.fitted / "report.html").read_text(encoding="utf-8")
+    cards = re.findall(r"<h3>Cluster (\d+) <small>(\d+) rows(.*?)</section>", page, re.DOTALL)
+    assert [int(size) for _, size, _ in cards] == np.bincount(clusters).tolist()
+    for cluster, _, card in cards:
+        examples = re.findall(r'</th><td class="n">(\d+)</td>.*?<bdi>(\d+)<', card)
+        assert {(row == key, clusters[int(row) - 1]) for row, key in examples} == {
+            (True, int(cluster))
+        }
+
+
+def test_one_wild_value_does_not_flatten_its_column(cli, rng):
+    truth = np.repeat([0, 1, 2], 100)
+    values = 20 * np.column_stack((truth, truth == 2)) + rng.normal(size=(300, 2))
+    values[0, 0] = 99_999
+    clusters = cli.fit(delimited([["x", "y"], *values.tolist()]))["cluster"]
+    assert same_partition(clusters[1:], truth[1:])
 
 
 def test_cells_are_written_back_untouched(cli):
@@ -117,13 +142,12 @@ def test_parquet_stays_parquet_and_replaces_the_earlier_labels(cli):
     assert same_partition(table["cluster"], TRUTH)
 
 
-def test_a_pandas_index_is_no_feature_and_comes_back(cli):
-    pytest.importorskip("pyarrow")
-    frame = pd.DataFrame(VALUES, pd.Index(np.arange(60) * 37 % 61 * 9, name="shop"), NAMES)
-    frame.to_parquet(path := cli.folder / "shops.parquet")
-    cli.fit(path)
+def test_a_pandas_index_is_no_feature(cli):
+    frame = FRAME.with_columns(shop=np.arange(60) * 37 % 61 * 9)
+    metadata = {"pandas": json.dumps({"index_columns": ["shop"]})}
+    frame.write_parquet(path := cli.folder / "shops.parquet", metadata=metadata)
+    assert cli.fit(path)[:, :-2].equals(frame)
     assert "shop (an index)" in cli.out
-    pd.testing.assert_frame_equal(pd.read_parquet(cli.fitted / "labels.parquet")[NAMES], frame)
 
 
 def test_matrices_are_not_scaled_and_may_have_gaps(cli):
@@ -176,7 +200,7 @@ def test_parameters_reach_the_estimator(cli):
     assert cli.fit(CLEAN, "--min-cluster-size", "50")["cluster"].n_unique() == 1
     cli.fit(CLEAN, "-a", "affinity", "--n-landmarks", "all", "--damping", "0.8", "--seed", "4")
     given = {"n_landmarks": None, "damping": 0.8, "random_state": 4}
-    assert given.items() <= gpuclust.load(cli.fitted / "model.npz").get_params().items()
+    assert given.items() <= read(cli.fitted / "model.npz")[0].get_params().items()
 
 
 def test_options_that_do_not_apply_are_refused(cli):
@@ -224,7 +248,7 @@ def test_predict_repeats_the_fit(cli, algorithm):
             ["--decimal", ","],
         ),
         (
-            delimited([["x", "n"], *([f"{x:.3f}", int(n)] for x, n, _ in VALUES)], ";"),
+            delimited([["x", "n"], *([f"{x + 1:.3f}", int(n)] for x, n, _ in VALUES)], ";"),
             ["--decimal", ","],
         ),
         (with_column("lead", [0.7, "<0.5", 0.7] * 20), ["--skip-unreadable"]),

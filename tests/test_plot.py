@@ -151,6 +151,17 @@ def test_a_huge_fill_value_leaves_the_other_clusters_their_digits():
     np.testing.assert_allclose(means.outside[3], X.mean(axis=0))
 
 
+def test_a_wild_value_is_skipped_but_a_heavy_tail_is_not(rng):
+    table = np.column_stack((X[:, 0], rng.lognormal(0, 2, 150), np.arange(150) % 50 == 0))
+    expected = Means.of(Clusters.of(TRUTH[1:]), table[1:])
+    table[0] = 1e6, np.nan, np.nan
+    means = Means.of(Clusters.of(TRUTH), table)
+    assert means.has_wild.tolist() == [True, False, False]
+    np.testing.assert_allclose(means.overall, table[1:].mean(axis=0))
+    np.testing.assert_allclose(means.inside, expected.inside)
+    np.testing.assert_allclose(means.explained, expected.explained, atol=1e-12)
+
+
 def test_sampled_means_give_small_clusters_only_their_own_weight(monkeypatch):
     monkeypatch.setattr(means_module, "_MOST_VALUES", 1000)
     labels = np.repeat([0, 1], [99_000, 1000])

@@ -41,8 +41,8 @@ def run(options: Namespace) -> None:
     outdated = [folder / name for name in LABEL_FILES if name not in names and holds_a_fit(folder)]
     # Entered before the fit, so that a folder that cannot be written is found at once.
     with replacing_all(folder, names, [options.file]) as (labels_path, model_path, report_path):
-        fitted_points, fitted_rows = take(points, is_fitted), take(measured.rows, is_fitted)
-        model.fit(fitted_points)
+        fitted_rows = take(measured.rows, is_fitted)
+        model.fit(take(points, is_fitted))
         labels = label_rows(model, len(features.values), measured, points, is_fitted)
 
         summary = Summary.of(options.file, source, features, measured, preparation, model, labels)
@@ -53,18 +53,21 @@ def run(options: Namespace) -> None:
         if options.algorithm == "affinity":
             summary.exemplar_rows = (fitted_rows[model.cluster_centers_indices_] + 1).tolist()
 
+        fitted_first = slice(None) if is_fitted.all() else np.argsort(~is_fitted, kind="stable")
+        rows = measured.rows[fitted_first]
         report = ReportData(
             title=options.file.name,
             account=summary.account() + summary.warnings,
-            points=fitted_points,
-            values=take(measured.values, is_fitted),
+            points=points[fitted_first],
+            values=measured.values[fitted_first],
             feature_names=features.names,
-            row_numbers=fitted_rows + 1,
-            confidence=labels.confidence[fitted_rows],
+            row_numbers=rows + 1,
+            confidence=labels.confidence[rows],
             cells=None
             if isinstance(source, Matrix)
-            else lambda positions: _cells(source, fitted_rows[np.asarray(positions)]),
+            else lambda positions: _cells(source, rows[np.asarray(positions)]),
             scores=titled(summary.scores),
+            later_labels=labels.clusters[measured.rows[~is_fitted]],
         )
         with progress_bar("Writing", len(names), "file", verbose) as advance:
             write_labels(labels_path, source, labels)

@@ -21,8 +21,8 @@ class Clusters(NamedTuple):
     starts: HostArray  # (k,) where each cluster begins in `rows`
 
     @classmethod
-    def of(cls, source: Any) -> Self:
-        """From a fitted estimator or an array of labels."""
+    def of(cls, source: Any, later: HostArray | None = None) -> Self:
+        """From a fitted estimator or an array of labels, and the labels of any further rows."""
         if isinstance(source, cls):
             return source
         if isinstance(source, BaseEstimator):
@@ -30,6 +30,7 @@ class Clusters(NamedTuple):
         labels = np.asarray(getattr(source, "labels_", source))
         if labels.ndim != 1 or not labels.size or labels.dtype.kind not in "iu" or labels.min() < 0:
             raise ValueError("Expected a fitted estimator, or one label from 0 up for each row.")
+        labels = labels if later is None else np.concatenate((labels, later))
         labels = labels.astype(np.int32, copy=False)
         rows, edges = rows_by_group(labels)
         # A centre may have no rows.
@@ -61,6 +62,7 @@ def named_table(
 ) -> tuple[HostArray, list[str]]:
     """The (n, d) values, not copied if they are an array, and the columns' names."""
     table = np.asarray(X)
+    table = table.astype(float) if table.dtype.kind not in "iuf" else table
     if table.ndim != 2 or len(table) != n_rows or not table.shape[1]:
         raise ValueError(f"X must be a table of the {n_rows} labelled rows, not {table.shape}.")
     given = getattr(X, "columns", ()) if feature_names is None else feature_names

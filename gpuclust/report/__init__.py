@@ -17,14 +17,14 @@ from gpuclust.report.clusters import describe
 from gpuclust.report.data import ReportData
 from gpuclust.report.figures import draw_all
 from gpuclust.report.methods import method_of, parameters_of
-from gpuclust.wording import counted
+from gpuclust.wording import counted, listed
 
 __all__ = ["ReportData", "write_report"]
 
 
 def write_report(path: str | os.PathLike[str], model: Any, data: ReportData) -> None:
     """Write the report on a fitted estimator to `path`, which is replaced only when complete."""
-    method, clusters = method_of(model), Clusters.of(model)
+    method, clusters = method_of(model), Clusters.of(model, data.later_labels)
     n_rows = len(clusters.labels)
     values, names = named_table(data.values, data.feature_names, n_rows)
     for name, shape in (
@@ -53,6 +53,8 @@ def write_report(path: str | os.PathLike[str], model: Any, data: ReportData) -> 
         n_columns=len(names),
         n_clusters=len(clusters.sizes),
         n_measured=means.n_rows,
+        n_fitted=len(model.labels_),
+        wild_columns=listed([names[at] for at in np.flatnonzero(means.has_wild)]),
         n_profiled=MOST_COLUMNS,
         confidence=float(np.mean(data.confidence)),
         figures=draw_all(model, method, data, clusters, means),

@@ -11,14 +11,15 @@ Cells = Callable[[HostArray], tuple[Sequence[str], Sequence[Sequence[str]]]]
 
 
 class ReportData(NamedTuple):
-    """The fitted rows, and where they came from."""
+    """The fitted rows, then any that were labelled later, and where they came from."""
 
     title: str
     account: Sequence[str]  # lines on what was read, used and left out
-    points: HostArray  # (n, d) what the model was fitted on
+    points: HostArray  # (n, d) as the model took them
     values: HostArray  # (n, d) the same rows in their original units, with NaN for gaps
     feature_names: Sequence[str]
     row_numbers: HostArray  # (n,) each row's number in the file, from 1
     confidence: HostArray  # (n,)
     cells: Cells | None = None
     scores: Mapping[str, float] = MappingProxyType({})  # against known labels, by name
+    later_labels: HostArray | None = None  # of the rows that follow the fitted ones

@@ -1,6 +1,5 @@
 """Which columns of a file are features."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -126,9 +125,8 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
 def _indexes(table: Table) -> set[int]:
     """The positions of a data frame's index: as Parquet declares it, or the first with no name."""
     header = table.header or []
-    declared = json.loads(table.pandas_schema or "{}").get("index_columns", [])
     n_unnamed = len(list(takewhile(lambda name: not name.strip(), header)))
-    return {at for at, name in enumerate(header) if at < n_unnamed or name in declared}
+    return {at for at, name in enumerate(header) if at < n_unnamed or name in table.index_names}
 
 
 def _width(column: Column) -> int:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gpuclust.tables.wild import tame_range
 from gpuclust_backends.protocol import HostArray
 
 #: The donors are kept in the model file, so their size is bounded.
@@ -115,7 +116,7 @@ def fill(values: HostArray, is_complete: HostArray, donors: Donors) -> Filled:
 
 
 def _unit(donors: HostArray) -> HostArray:
-    spread = np.nanstd(donors, axis=0)
+    spread = np.nanstd(donors.clip(*tame_range(donors)), axis=0)
     return np.where(spread > 0, spread, 1.0)
 
 

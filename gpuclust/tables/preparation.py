@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.tables import gaps
 from gpuclust.tables.features import Features, Input
 from gpuclust.tables.table import Notation, Reading, Source, Table
+from gpuclust.tables.wild import tame_range
 from gpuclust_backends.protocol import HostArray
 
 _BLOCK_VALUES = 1 << 16
@@ -93,18 +94,17 @@ def take(array: HostArray, is_taken: HostArray) -> HostArray:
 
 
 def _moments(values: HostArray, inputs: list[Input]) -> tuple[HostArray, HostArray]:
-    """Each feature's mean and standard deviation. The entries of a vector share one deviation."""
+    """Each feature's mean and deviation, without wild values. A vector has one deviation."""
     size = 1 + _BLOCK_VALUES // values.shape[1]
     blocks = [values[start : start + size] for start in range(0, len(values), size)]
     # Measuring from a real value keeps a constant exact, and the unit keeps squares in range.
-    origin = np.fmin.reduce(values).astype(float)
-    unit = np.fmax.reduce(values) - origin
+    origin, top = tame_range(values)
+    unit = top - origin
     unit[unit == 0] = 1
     counts, sums, squares = np.zeros((3, values.shape[1]))
     for block in blocks:
-        placed = (block - origin) / unit
-        is_gap = np.isnan(placed)
-        placed[is_gap] = 0
+        is_gap = ~((block >= origin) & (block <= top))
+        placed = (np.where(is_gap, origin, block) - origin) / unit
         counts += len(block) - (is_gap.sum(axis=0) if is_gap.any() else 0)
         sums += np.einsum("ij->j", placed)
         squares += np.einsum("ij,ij->j", placed, placed)

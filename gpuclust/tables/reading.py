@@ -1,6 +1,7 @@
 """Opening a file of any supported kind."""
 
 import gzip
+import json
 import zlib
 from pathlib import Path
 
@@ -47,9 +48,10 @@ def _read_parquet(path: Path) -> Table:
         with path.open("rb") as file:
             cells = pl.read_parquet(file)
         with path.open("rb") as file:
-            pandas_schema = pl.read_parquet_metadata(file).get("pandas")
+            about = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"it is not a readable Parquet file ({error})") from error
     if cells.is_empty():
         raise ValueError("it has no rows")
-    return Table("parquet", cells.columns, cells, [], pandas_schema=pandas_schema)
+    indexes = tuple(name for name in about.get("index_columns", ()) if isinstance(name, str))
+    return Table("parquet", cells.columns, cells, [], index_names=indexes)

@@ -36,7 +36,7 @@ class Table(NamedTuple):
     separator: str = ","
     stored_as_numbers: frozenset[int] = frozenset()  # columns whose dots are surely decimal points
     code_page: str | None = None  # what the cells are written back in, if not UTF-8
-    pandas_schema: str | None = None  # the JSON that pandas keeps in a Parquet file
+    index_names: tuple[str, ...] = ()  # the columns that a Parquet file declares to be an index
 
     @property
     def names(self) -> list[str]:

@@ -50,8 +50,7 @@ def write_labels(path: Path, source: Source, labels: Labels) -> None:
         if isinstance(source, Matrix):
             pl.DataFrame(results).write_csv(file)
         elif source.format == "parquet":
-            metadata = {"pandas": source.pandas_schema} if source.pandas_schema else None
-            source.cells.hstack(results).write_parquet(file, metadata=metadata)
+            source.cells.hstack(results).write_parquet(file)
         else:
             header = pl.Series(
                 [name or None for name in (*(source.header or source.names), *names)]
