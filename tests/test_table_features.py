@@ -71,6 +71,7 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
         ("number of rooms", ROWS * 3 % 7),
         ("paid", ROWS // 7 * 5),
         ("amount_paid", SCATTERED),
+        ("squid", ROWS * 7 % 11),
         ("bid", SCATTERED),
         ("conversion", SCATTERED / 1000),
         ("Extraversion", SCATTERED % 5),
@@ -102,6 +103,11 @@ def test_an_index_of_filtered_rows_is_left_out(tmp_path, names):
         for key, row in zip(np.sort(SCATTERED), VALUES.tolist(), strict=True)
     ]
     assert features_of(save(tmp_path, delimited([names + NAMES, *cells]))).names == NAMES
+
+
+def test_a_sorted_coordinate_is_no_index(tmp_path):
+    cells = np.column_stack((np.sort(SCATTERED), SCATTERED)).tolist()
+    assert features_of(save(tmp_path, delimited([["X", "Y"], *cells]))).names == ["X", "Y"]
 
 
 def test_the_users_choice_overrides(tmp_path):

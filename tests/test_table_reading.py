@@ -89,6 +89,7 @@ NAMED_FORMS = {
     "pandas groups": delimited(
         [["", *"ggg"], ["", *NAMES], ["tree", "", "", ""], *(row[1:] for row in rows())]
     ),
+    "dashes for units": delimited([HEADER, ["", "", *"---"], *rows()]),
     "psql": table(repr, "|").replace("\n", "\n---+---+---+---+---\n", 1) + "(60 rows)\n",
     "sqlcmd": CLEAN.replace("\n", "\n--,----,-,-,-\n", 1) + "\n(60 rows affected)\n",
     "savetxt": savetxt(header="made today\n" + " ".join(NAMES)),
@@ -133,6 +134,9 @@ def test_forms_without_names(tmp_path, form):
         ("oak 6,05\nelm 7,15\n", {}, [[6.05], [7.15]]),
         ("oak 6,1\nelm 7,5\n", {"decimal": ","}, [[6.1], [7.5]]),
         ("plot,count\noak 6,1\nelm 7,5\n", {}, [[1], [5]]),
+        ("plot,day 1\noak 6,1\nelm 7,5\n", {}, [[1], [5]]),
+        ("site,Na\na,1.5\nb,2.5\nc,0.5\n", {"wanted": ["Na"]}, [[1.5], [2.5], [0.5]]),
+        ("a,NA\nb,2.5\nc,0.5\nd,1.5\n", {}, [[np.nan], [2.5], [0.5], [1.5]]),
         ("a,b\n1.125,3\n2,4\n", {}, [[1.125, 3], [2, 4]]),
         ("a,b\n1,\n,\n,7\n4,5\n", {}, [[1, np.nan], [np.nan, np.nan], [np.nan, 7], [4, 5]]),
         ("a\n5\n-999\n-9999\n7\n", {}, [[5], [np.nan], [np.nan], [7]]),

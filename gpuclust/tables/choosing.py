@@ -101,10 +101,10 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
             continue
         known = np.delete(column.values, totals) if totals.size else column.values
         known = known[~is_gap] if (is_gap := np.isnan(known)).any() else known
-        previous, is_index = names[column.position - 1], column.position in indexes
+        is_index = column.position in indexes
         if not known.size and not column.unreadable.size:
             reasons[column.name] = Kind.EMPTY.value
-        elif known.size and (reason := why_no_measurement(column, known, previous, is_index)):
+        elif known.size and (reason := why_no_measurement(column, known, names, is_index)):
             reasons[column.name] = reason
         else:
             shares[column.name] = (len(known) + len(column.unreadable)) / n_rows

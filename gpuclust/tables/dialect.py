@@ -25,7 +25,8 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
         return ","
     if not has_counted_names and _is_one_column(heading.strip(), body, decimal):
         return NO_SEPARATOR
-    if _has_spaced_decimal_commas(names, body, decimal):
+    has_listed_names = any(re.match(r'[^#]*,["\w]*[^\W\d]', line) for line in lines[: start + 1])
+    if not has_listed_names and _has_spaced_decimal_commas(names, body, decimal):
         return " "
     # Lists such as `a;b;c` in a cell can look more regular than the table around them.
     if len(shared := [mark for mark in ",;\t|" if _splits_alike(mark, names, body)]) == 1:

@@ -13,8 +13,9 @@ from gpuclust_backends.protocol import HostArray
 SAMPLE_ROWS = 200
 _DETAIL_ROWS = 20
 _NOTE = r"(?i)^\s*([#*(`©\x1a]|\+--|(sources?|notes?|generated|exported|printed|copyright)\b)"
-#: These fill a record's cell, and never name a column.
+#: These fill a record's cell far more often than they name a column.
 _NO_ANSWER = r"(?i)^\s*(unknown|unk|pending|refused|tb[acd]|n[./]?[dr]\.?|bdl|not? \p{L}+)\s*$"
+_WRITTEN_GAP = r"^\s*(NA|(?i:n/a|nan|null|none|unknown)|\P{L}+)\s*$"
 
 
 class Layout(NamedTuple):
@@ -164,6 +165,11 @@ def _find_start(
 
     has_numbers = (n_numbers > 0) & ~is_caption
     first = int((has_numbers & is_wide).argmax())
+    if first and not candidates and kinds.is_filled[first - 1].all() and not is_caption[first - 1]:
+        # Names such as `Na` or `pending` pass for gaps, but programs spell theirs in few ways.
+        first -= 1
+        is_record = _filled(head[first]).str.contains(_WRITTEN_GAP).any()
+        has_header = not is_record if has_header is None else has_header
     if has_header is False and candidates:
         first = min(first, candidates[-1])
     # Rows with many gaps are data, unless a label opens them, as in `Year,2024`.
@@ -203,12 +209,12 @@ def _are_units(cells: pl.Series) -> bool:
 def _is_subheading(row: pl.DataFrame, is_numeric: HostArray) -> bool:
     """Whether a row with no numbers holds units, a rule or more names, and is no record."""
     cells, kinds = _filled(row), _Kinds.of(row)
-    if cells.str.contains(r"^[\s:+=-]+$").all() and cells.str.contains("--|==").any():
-        return True
+    is_nameless = not kinds.is_filled[0, ~is_numeric].any()
+    if cells.str.contains(r"^[\s:+=-]+$").all():
+        return bool(cells.str.contains("--|==").any() or (is_nameless and not is_numeric.all()))
     if not (is_numeric & kinds.is_text[0]).any():
         return False
     words = _filled(row[:, np.flatnonzero(is_numeric & kinds.is_text[0]).tolist()])
-    is_nameless = not kinds.is_filled[0, ~is_numeric].any()
     are_names = kinds.is_text[0, is_numeric].all() and (is_nameless or words.n_unique() > 1)
     return bool(are_names or _are_units(words))
 

@@ -14,15 +14,15 @@ _WHOLE_ID = re.compile(
     r"(?!.*\bof ).+ (number|no|nr|nbr)|(?!.*\bof )(.* )?(code|key|#)|index|idx|pk"
     r"|row(name| names?)?|unnamed 0( \d+)?|(index )?level \d"
     r"|(row|record|sample|serial|order|invoice|account) ?num"
-    r"|customer|client|user|patient|subject|participant|respondent|employee|account|invoice"
+    r"|customer|client|patient|subject|participant|respondent|employee|account|invoice"
 )
-#: As in `custid`, but not the words that end so.
+#: As in `custid`.
 _JOINED_ID = re.compile(
-    r"(.* )?(?!(\w*(paid|laid|said|acid|valid|lipid|oid|fluid|liquid|solid|caid|covid|hybrid)"
-    r"|(out|under|over|re)?bid|aid|kid|mid|grid|humid|rapid|resid)$)\w+id"
+    r"(.* )?(cust|customer|user|client|order|product|item|store|emp|employee|patient|subj|subject"
+    r"|session|device|account|sample|record|row|case|member|student|[up])id"
 )
-#: Names that counts have too, so the values must all differ.
-_ID_IF_DISTINCT = re.compile(r".*(no|nr|num|nummer|number)")
+#: Names that measurements have too, so the values must all differ.
+_ID_IF_DISTINCT = re.compile(r".*(no|nr|num|nummer|number|(?<!pa)(?<!b)id)|user")
 #: What R, Spark and others call an index that had no name.
 _RENAMED_INDEX = re.compile(r"X|V1|\.\.\.1|_c0|Column1")
 #: Names that outweigh a pattern in the values.
@@ -47,13 +47,14 @@ _SAMPLE = 1000
 
 
 def why_no_measurement(
-    column: Column, known: HostArray, previous_name: str, is_index: bool
+    column: Column, known: HostArray, names: list[str], is_index: bool
 ) -> str | None:
     """The reason to leave a column out, if any. `known` holds its values, without the gaps."""
     words = _words(column.name)
     is_whole = _are_whole(known[:_SAMPLE]) and _are_whole(known)
     if _EARLIER_LABELS.fullmatch(column.name) or (
-        _EARLIER_CONFIDENCE.fullmatch(column.name) and _EARLIER_LABELS.fullmatch(previous_name)
+        _EARLIER_CONFIDENCE.fullmatch(column.name)
+        and _EARLIER_LABELS.fullmatch(names[column.position - 1])
     ):
         return "an earlier result"
     if _ID.fullmatch(words) and (is_whole or words == "id"):
@@ -61,6 +62,7 @@ def why_no_measurement(
     if is_index or (
         column.position == 0
         and _RENAMED_INDEX.fullmatch(column.name)
+        and "Y" not in names
         and is_whole
         and len(known) >= 2 * _TELLING
         and (np.diff(known) > 0).all()
