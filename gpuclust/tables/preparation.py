@@ -7,7 +7,8 @@ import numpy as np
 
 from gpuclust.tables import gaps
 from gpuclust.tables.features import Features, Input
-from gpuclust.tables.table import Reading, Source, Table
+from gpuclust.tables.table import Notation, Reading, Source, Table
+from gpuclust.tables.wild import tame_range
 from gpuclust_backends.protocol import HostArray
 
 _BLOCK_VALUES = 1 << 16
@@ -47,8 +48,9 @@ class Preparation:
     inputs: list[Input]
     n_columns: int  # in the file, used or not
     is_named: bool
-    decimal: str | None
+    notation: Notation
     missing: tuple[str, ...]
+    skips_unreadable: bool
     centre: HostArray | None  # (d,), or None with no scaling
     scale: HostArray | None  # (d,)
     donors: gaps.Donors
@@ -68,8 +70,9 @@ class Preparation:
             features.inputs,
             len(source.names),
             isinstance(source, Table) and source.header is not None,
-            features.decimal,
+            Notation(source.separator if isinstance(source, Table) else ",", features.decimal),
             reading.missing,
+            reading.skip_unreadable,
             centre,
             scale,
             gaps.choose_donors(rows.values, rows.n_gaps == 0),
@@ -91,18 +94,17 @@ def take(array: HostArray, is_taken: HostArray) -> HostArray:
 
 
 def _moments(values: HostArray, inputs: list[Input]) -> tuple[HostArray, HostArray]:
-    """Each feature's mean and standard deviation. The entries of a vector share one deviation."""
+    """Each feature's mean and deviation, without wild values. A vector has one deviation."""
     size = 1 + _BLOCK_VALUES // values.shape[1]
     blocks = [values[start : start + size] for start in range(0, len(values), size)]
     # Measuring from a real value keeps a constant exact, and the unit keeps squares in range.
-    origin = np.fmin.reduce(values).astype(float)
-    unit = np.fmax.reduce(values) - origin
+    origin, top = tame_range(values)
+    unit = top - origin
     unit[unit == 0] = 1
     counts, sums, squares = np.zeros((3, values.shape[1]))
     for block in blocks:
-        placed = (block - origin) / unit
-        is_gap = np.isnan(placed)
-        placed[is_gap] = 0
+        is_gap = ~((block >= origin) & (block <= top))
+        placed = (np.where(is_gap, origin, block) - origin) / unit
         counts += len(block) - (is_gap.sum(axis=0) if is_gap.any() else 0)
         sums += np.einsum("ij->j", placed)
         squares += np.einsum("ij,ij->j", placed, placed)
