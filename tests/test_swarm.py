@@ -11,6 +11,7 @@ from gpuclust.centroids.hartigan import settle
 from gpuclust.centroids.objective import Objective
 from gpuclust.centroids.relocation import relocate, survey
 from gpuclust.swarm import firefly, fruit_fly
+from gpuclust.swarm.firefly import match
 from gpuclust.swarm.loop import Candidate, Stopping, search
 
 
@@ -133,3 +134,11 @@ def test_published_firefly_runs_c_means_from_the_brightest(line):
     best = next(swarm)
     assert best.cost == pytest.approx(4 / (1 + 1 / 81))
     assert_allclose(swarm.send(best).solution, column(0, 10), atol=1e-9)
+
+
+@pytest.mark.parametrize("k", [5, 700])
+def test_matching_undoes_a_shuffle_and_survives_a_collapse(rng, k):
+    places, order = rng.random((k, 1, 3)), rng.permutation(k)
+    squares = np.square(places[order] + 1e-3 - places[:, 0]).sum(axis=2)
+    assert match(squares).tolist() == order.tolist()
+    assert sorted(match(np.zeros((k, k)))) == list(range(k))

@@ -2,18 +2,20 @@
 
 import itertools
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gpuclust.centroids.objective import Cost, Objective, Refine
-from gpuclust.centroids.relocation import relocate, survey
+from gpuclust.centroids.relocation import Survey, relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
 
 #: Mantegna's sigma for Levy steps of exponent 1.5.
 _SIGMA = 0.6966
 _FUZZY_STEPS = 3
+_MOST_MATCHED = 256
 _TINY = np.finfo(float).tiny
 
 
@@ -30,6 +32,12 @@ def firefly(
     best = yield refine(start)
     flies, costs = np.repeat(best.solution[None], size, axis=0), np.full(size, best.cost)
     mass = float(objective.weights.sum())
+
+    # Fireflies often share a place, or stay in theirs.
+    @lru_cache(2 * size)
+    def surveyed(guide: int, place: bytes) -> Survey:
+        return survey(guides[guide], np.frombuffer(place).reshape(start.shape).copy())
+
     for generation in itertools.count(1):
         gaps = 1 - best.cost / np.maximum(costs, _TINY)
         alphas = max(1, k / 16) * np.exp(-generation / (4 * (1 + 10 * gaps)))
@@ -39,7 +47,7 @@ def firefly(
             if gaps[i] > 0:
                 flies[i] = _attract(objective, flies[i], best.solution, best.cost / mass)
             # Fuzzy guidance alone misses some optima, and hard guidance alone misses others.
-            trials[i] = relocate(survey(guides[rng.integers(2)], flies[i]), count, rng)[0]
+            trials[i] = relocate(surveyed(int(rng.integers(2)), flies[i].tobytes()), count, rng)[0]
         trials, trial_costs, _ = objective.descend(trials, _FUZZY_STEPS)
         leader = trial_costs.argmin()
         trial_costs[leader], trials[leader] = refine(trials[leader])
@@ -54,9 +62,30 @@ def _attract(
     """Move each centre toward its match in the brightest firefly, farther if the two are near."""
     backend = objective.backend
     squares = backend.to_host(backend.distances(*map(backend.to_device, (fly, brightest)))) ** 2
-    own, matches = linear_sum_assignment(squares)
-    radii_apart = math.sqrt(squares[own, matches].mean() / max(square_radius, 1e-200))
+    matches = match(squares)
+    apart = squares[np.arange(len(fly)), matches].mean()
+    radii_apart = math.sqrt(apart / max(square_radius, 1e-200))
     return np.asarray(fly + math.exp(-0.25 * radii_apart) * (brightest[matches] - fly))
+
+
+def match(squares: HostArray) -> HostArray:
+    """Pair each row of a square table with a column, at a low total.
+
+    The best pairing takes cubic time, so of many, those nearest to each other are paired first.
+    """
+    matches = np.arange(len(squares))
+    rows, columns = matches.copy(), matches.copy()
+    while len(rows) > _MOST_MATCHED:
+        nearest = squares.argmin(axis=1)
+        is_mutual = squares.argmin(axis=0)[nearest] == np.arange(len(rows))
+        if is_mutual.sum() < len(rows) // 16:
+            # Centres have collapsed, so any pairing is as good.
+            is_mutual, nearest = np.ones(len(rows), bool), np.arange(len(rows))
+        matches[rows[is_mutual]] = columns[nearest[is_mutual]]
+        left = np.delete(np.arange(len(columns)), nearest[is_mutual])
+        rows, columns, squares = rows[~is_mutual], columns[left], squares[~is_mutual][:, left]
+    matches[rows] = columns[linear_sum_assignment(squares)[1]]
+    return matches
 
 
 def published_firefly(

@@ -1,0 +1,82 @@
+"""Growth exponents and log-log plots from the results of `scaling.py`."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from report import print_header, print_row
+
+Results = list[dict[str, Any]]
+#: Smaller cases mostly show fixed costs.
+_FITTED_POINTS = 3
+
+
+def _series(results: Results) -> dict[tuple[str, str, str], Results]:
+    found = defaultdict(list)
+    for result in results:
+        if result["status"] == "ok":
+            found[result["estimator"], result["sweep"], result["program"]].append(result)
+    return found
+
+
+def exponent(series: Results, figure: str) -> str:
+    """The b in figure = a value^b, fitted to the largest cases."""
+    last = [r for r in series[-_FITTED_POINTS:] if r[figure] > 0]
+    if len(last) < 2:
+        return ""
+    logs = np.log([[result["value"], result[figure]] for result in last])
+    return f"{np.polyfit(*logs.T, 1)[0]:.2f}"
+
+
+def print_exponents(results: Results) -> None:
+    print_header(
+        "estimator", "sweep", "program", "time exponent", "largest", "seconds", "MiB", "ARI"
+    )
+    for names, series in _series(results).items():
+        last = series[-1]
+        figures = (
+            f"{last['seconds']:.3g}",
+            f"{last['mebibytes']:.0f}",
+            f"{last['ari']:.3f}" if "ari" in last else "",
+        )
+        print_row([*names, exponent(series, "seconds"), f"{last['value']:,}", *figures])
+
+
+def draw(results: Results) -> Figure:
+    """A row of panels for each estimator: time in each sweep, and memory by rows."""
+    estimators, sweeps, programs = (
+        list(dict.fromkeys(result[key] for result in results))
+        for key in ("estimator", "sweep", "program")
+    )
+    panels = [(sweep, "seconds") for sweep in sweeps] + [("rows", "mebibytes")] * ("rows" in sweeps)
+    figure = Figure(figsize=(3 * len(panels), 2.7 * len(estimators)), layout="constrained")
+    grid = figure.subplots(len(estimators), len(panels), squeeze=False)
+    for (estimator, sweep, program), series in _series(results).items():
+        for axes, (shown, unit) in zip(grid[estimators.index(estimator)], panels, strict=True):
+            if shown != sweep:
+                continue
+            # Memory is sampled, so less than a mebibyte is noise.
+            points = [result for result in series if unit == "seconds" or result[unit] >= 1]
+            slope, colour = exponent(points, unit), f"C{programs.index(program)}"
+            values, figures = ([result[key] for result in points] for key in ("value", unit))
+            axes.loglog(
+                values, figures, "o-", color=colour, label=f"{program} {slope and f'({slope})'}"
+            )
+            axes.set(
+                title=estimator,
+                xlabel="population, one pass" if sweep == "batching" else sweep,
+                ylabel=unit,
+            )
+            axes.xaxis.set_minor_formatter(NullFormatter())
+            axes.set_xticks(
+                ticks := sorted({r["value"] for r in results if r["sweep"] == sweep}),
+                [f"{t:g}" if t < 1000 else f"$10^{len(str(t)) - 1}$" for t in ticks],
+            )
+            axes.legend(fontsize="small")
+    for axes in grid.flat:
+        axes.set_visible(axes.has_data())
+    figure.suptitle("In brackets: the growth exponent over the three largest cases")
+    return figure
