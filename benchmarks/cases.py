@@ -23,8 +23,8 @@ from gpuclust.cli.algorithms import ESTIMATORS
 from gpuclust_backends.protocol import HostArray
 from report import best_ari, objective
 
-#: Our programs are named after their backends.
-OURS = ("numpy", "cupy")
+#: Our programs, with their backends.
+OURS = {"gpuclust": "numpy", "gpuclust, GPU": "cupy"}
 #: Each estimator's peers, with the module that each needs.
 _PEERS = {
     "flinca": {"fast_hdbscan": "fast_hdbscan", "scikit-learn": "sklearn", "cuML": "cuml"},
@@ -94,7 +94,7 @@ class Case:
         return self._our_model() if self.program in OURS else self._peer_model()
 
     def _our_model(self) -> Any:
-        options = {"backend": self.program, "random_state": 0}
+        options = {"backend": OURS[self.program], "random_state": 0}
         options |= {"cosine": {"metric": "cosine"}, "paper": {"variant": "paper"}}.get(
             self.form, {}
         )

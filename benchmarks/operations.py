@@ -92,7 +92,7 @@ def main() -> None:
         for title, changes in variations(estimator):
             if not any(text in title for text in options.match):
                 continue
-            cases = [replace(Case(estimator, "numpy", n, 6, 10), **changes) for n in sizes]
+            cases = [replace(Case(estimator, "gpuclust", n, 6, 10), **changes) for n in sizes]
             cases = [replace(case, n=min(case.n, MOST_VALUES // case.d)) for case in cases]
             cells = (cell(c, threads, options.cap, clock) if c.k < c.n else "" for c in cases)
             print_row([title, *cells])

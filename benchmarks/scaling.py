@@ -81,12 +81,12 @@ def series(
             return
 
 
-def batching(estimator: str, backend: str, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def batching(estimator: str, ours: str, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     for is_batched in (True, False):
-        program = f"{backend}, {'batched' if is_batched else 'looped'}"
+        program = f"{ours}, {'batched' if is_batched else 'looped'}"
         for size in SWEEPS["population"][1 + options.quick]:
             found = measure(
-                PopulationPass(estimator, backend, is_batched, size), CORES, options.cap
+                PopulationPass(estimator, OURS[ours], is_batched, size), CORES, options.cap
             )
             yield {
                 "estimator": estimator,
@@ -97,23 +97,23 @@ def batching(estimator: str, backend: str, options: argparse.Namespace) -> Itera
             }
 
 
-def all_results(backends: list[str], options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def all_results(ours: list[str], options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     for estimator in options.only:
         # Ten starts are ten times one, and a small fit's yardstick only.
         peers = [peer for peer in peers_of(estimator) if "x 10" not in peer]
         for sweep in options.sweeps:
             if sweep == "batching":
-                for backend in backends if estimator in ("kmeans", "fuzzy") else ():
-                    yield from batching(estimator, backend, options)
+                for program in ours if estimator in ("kmeans", "fuzzy") else ():
+                    yield from batching(estimator, program, options)
             elif sweep != "population":
-                for program in backends + (peers[:1] if options.quick else peers):
+                for program in ours + (peers[:1] if options.quick else peers):
                     yield from series(estimator, sweep, program, options)
             elif estimator != "flinca":
-                for program in backends:
+                for program in ours:
                     yield from series(estimator, sweep, program, options)
 
 
-def hardware(backends: list[str]) -> dict[str, Any]:
+def hardware(ours: list[str]) -> dict[str, Any]:
     versions = {
         found.name: found.version
         for name in _PACKAGES
@@ -123,7 +123,7 @@ def hardware(backends: list[str]) -> dict[str, Any]:
         "platform": platform.platform(),
         "processor": get_host_cpu_name(),
         "memory_gibibytes": round(psutil.virtual_memory().total / 2**30, 1),
-        "devices": {name: get_backend(name).devices() for name in backends},
+        "devices": {name: get_backend(OURS[name]).devices() for name in ours},
         "versions": {"python": platform.python_version(), **versions},
     }
 
@@ -142,9 +142,9 @@ def main() -> None:
     options = parser.parse_args()
     options.cap = options.cap or (4 if options.quick else 20)
     options.output.mkdir(parents=True, exist_ok=True)
-    backends = list(OURS[:1] if gpu_or_host() is HOST else OURS)
-    record: dict[str, Any] = {"hardware": hardware(backends), "results": []}
-    for result in all_results(backends, options):
+    ours = list(OURS)[: 1 if gpu_or_host() is HOST else 2]
+    record: dict[str, Any] = {"hardware": hardware(ours), "results": []}
+    for result in all_results(ours, options):
         title = "{estimator}, {sweep} {value:,}, {program}".format(**result)
         print(f"{title}: {result['status']} {result.get('seconds', math.nan):.3g} s", flush=True)
         record["results"].append(result)

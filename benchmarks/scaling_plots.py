@@ -46,14 +46,14 @@ def print_exponents(results: Results) -> None:
 
 
 def draw(results: Results) -> Figure:
-    """A row of panels for each estimator: time in each sweep, and memory by rows."""
+    """A column of panels for each estimator: time in each sweep, and memory by rows."""
     estimators, sweeps, programs = (
         list(dict.fromkeys(result[key] for result in results))
         for key in ("estimator", "sweep", "program")
     )
     panels = [(sweep, "seconds") for sweep in sweeps] + [("rows", "mebibytes")] * ("rows" in sweeps)
-    figure = Figure(figsize=(3 * len(panels), 2.7 * len(estimators)), layout="constrained")
-    grid = figure.subplots(len(estimators), len(panels), squeeze=False)
+    figure = Figure(figsize=(3.4 * len(estimators), 2.4 * len(panels)), layout="constrained")
+    grid = figure.subplots(len(panels), len(estimators), squeeze=False).T
     for (estimator, sweep, program), series in _series(results).items():
         for axes, (shown, unit) in zip(grid[estimators.index(estimator)], panels, strict=True):
             if shown != sweep:

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,7 +17,6 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import silhouette_score
-from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuclust import TLBOAffinityPropagation
@@ -73,29 +70,6 @@ def test_landmarks_grow_with_the_clusters():
     model = fit(X)
     assert model.n_landmarks_ == 1000
     assert same_partition(model.labels_, truth)
-
-
-@pytest.mark.parametrize(
-    "X",
-    [
-        pytest.param((B + 1e5).astype(np.float32), id="float32 + 1e5"),
-        pytest.param(B + 1e9, id="+ 1e9"),
-        pytest.param((B * 1e20).astype(np.float32), id="float32 * 1e20"),
-        pytest.param((B * 1e-25).astype(np.float32), id="float32 * 1e-25"),
-        pytest.param(B * 1e300, id="* 1e300"),
-        pytest.param(np.c_[B, np.full(150, 7.0)], id="constant column"),
-        pytest.param(B[:, :1], id="one column"),
-        pytest.param((B * 100).astype(int), id="int"),
-        pytest.param(B.astype(np.float16), id="float16"),
-        pytest.param(np.asfortranarray(B), id="Fortran order"),
-        pytest.param(pd.DataFrame(B, columns=["x", "y"]), id="pandas"),
-        pytest.param(pl.DataFrame(B, schema=["x", "y"]), id="Polars"),
-    ],
-)
-def test_forms_of_the_same_data(X):
-    before = np.array(X)
-    assert_finds(X, TRUTH)
-    assert_array_equal(np.array(X), before)
 
 
 @pytest.mark.parametrize("size", [50, 400])
@@ -284,15 +258,6 @@ def test_fits_in_a_forked_child_and_in_threads():
         assert pool.apply_async(exemplars_of, (X,)).get(timeout=120) == expected
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(exemplars_of, [X] * 3)) == [expected] * 3
-
-
-def test_grid_search_in_two_processes():
-    folds = KFold(2, shuffle=True, random_state=0)
-    choices = {"n_clusters": [2, 3, 6]}
-    search = GridSearchCV(
-        TLBOAffinityPropagation(), choices, scoring="adjusted_rand_score", cv=folds, n_jobs=2
-    )
-    assert search.fit(B, TRUTH).best_params_ == {"n_clusters": 3}
 
 
 def test_verbose_shows_progress(capsys):

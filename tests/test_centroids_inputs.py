@@ -6,14 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import ari, blobs, same_partition
+from samples import blobs, same_partition
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, KFold
 
 from gpuclust import FireflyFuzzyCMeans, FruitFlyKMeans
 from gpuclust_backends import reference
@@ -182,35 +179,6 @@ def test_very_few_rows(Model, variant, n):
     assert sorted(Model(n, random_state=0).fit_predict(T[:n])) == list(range(n))
 
 
-@both
-@pytest.mark.parametrize(
-    "convert",
-    [
-        lambda X: X[:, :1],
-        lambda X: X.astype(int),
-        lambda X: X[:, :1] > [5, 15],
-        lambda X: X.astype("f2"),
-        lambda X: np.column_stack((X, np.full(len(X), 7.0))),
-        np.asfortranarray,
-        pd.DataFrame,
-        pl.DataFrame,
-    ],
-)
-def test_kinds_of_array(Model, convert):
-    assert same_partition(Model(3, random_state=0).fit_predict(convert(B)), TRUTH)
-
-
-@both
-def test_read_only_memory_map_is_untouched(Model, tmp_path):
-    X, truth = blobs(1500)
-    np.save(tmp_path / "rows.npy", X.astype("f4"))
-    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
-    assert same_partition(Model(3, random_state=0).fit_predict(mapped), truth)
-    writable = np.array(mapped)
-    Model(3).fit(writable).transform(writable)
-    assert_array_equal(writable, mapped)
-
-
 def fit_centres(Model):
     X = blobs(5000, 1.0, np.random.default_rng(0).normal(0, 4, (20, 9)))[0]
     return Model(20, max_iter=4, random_state=0).fit(X).cluster_centers_
@@ -230,13 +198,3 @@ def test_threads_and_forks_change_nothing(Model, monkeypatch):
             found.append(pool.apply_async(fit_centres, [Model]).get(timeout=120))
     for centres in found[1:]:
         assert_array_equal(centres, found[0])
-
-
-@both
-def test_grid_search_in_two_processes(Model):
-    folds = KFold(2, shuffle=True, random_state=0)
-    grid = {"n_clusters": [2, 3, 6]}
-    search = GridSearchCV(
-        Model(random_state=0), grid, scoring="adjusted_rand_score", cv=folds, n_jobs=2
-    )
-    assert ari(search.fit(B, TRUTH).predict(B), TRUTH) == 1

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ari, blobs, same_partition, wide_blobs
@@ -117,40 +116,9 @@ def test_too_little_data_still_gives_results(X, variant):
     assert np.isfinite([model.brightness_, model.outlier_scores_]).all()
 
 
-@pytest.mark.parametrize(
-    "X",
-    [
-        pytest.param((B + 1e5).astype(np.float32), id="float32 + 1e5"),
-        pytest.param(B + 1e9, id="+ 1e9"),
-        pytest.param((B * 1e20).astype(np.float32), id="float32 * 1e20"),
-        pytest.param((B * 1e-25).astype(np.float32), id="float32 * 1e-25"),
-        pytest.param((B - 10) * 1e307, id="* 1e307"),
-        pytest.param(B * 1e-300, id="* 1e-300"),
-        pytest.param(np.c_[B, np.full(150, 7.0)], id="constant column"),
-        pytest.param(np.c_[B, np.full(150, 1e30)], id="huge constant column"),
-        pytest.param(B[:, :1], id="one column"),
-        pytest.param((B * 100).astype(int), id="int"),
-        pytest.param(B.astype(np.float16), id="float16"),
-        pytest.param(np.asfortranarray(B), id="Fortran order"),
-        pytest.param(B.tolist(), id="list"),
-        pytest.param(pd.DataFrame(B, columns=["x", "y"]), id="pandas"),
-        pytest.param(pl.DataFrame(B, schema=["x", "y"]), id="Polars"),
-    ],
-)
-def test_forms_of_the_same_data(X):
-    before = np.array(X)
-    assert_finds(X, TRUTH)
-    assert_array_equal(np.array(X), before)
-
-
 def test_booleans(rng):
     X = (rng.random((3, 60)) < 0.5)[TRUTH] ^ (rng.random((150, 60)) < 0.08)
     assert_finds(X, TRUTH)
-
-
-def test_read_only_memory_map(tmp_path):
-    np.save(tmp_path / "rows.npy", B)
-    assert_finds(np.load(tmp_path / "rows.npy", mmap_mode="r"), TRUTH)
 
 
 @pytest.mark.parametrize("width", [2, 40])

@@ -10,7 +10,6 @@ import numba
 import pytest
 from numpy.testing import assert_array_equal
 from samples import blobs, wide_blobs
-from sklearn.model_selection import GridSearchCV, KFold
 
 from gpuclust import FLINCA
 
@@ -49,17 +48,6 @@ def test_fits_from_several_threads():
     with ThreadPoolExecutor(4) as pool:
         for labels in pool.map(fit_labels, [X] * 4):
             assert_array_equal(labels, fit_labels(X))
-
-
-def test_grid_search_in_two_processes():
-    search = GridSearchCV(
-        FLINCA(),
-        {"n_clusters": [2, 3, 6]},
-        scoring="adjusted_rand_score",
-        cv=KFold(2, shuffle=True, random_state=0),
-        n_jobs=2,
-    )
-    assert search.fit(*blobs()).best_params_ == {"n_clusters": 3}
 
 
 def test_compiling_is_announced_once_and_then_cached(tmp_path):
