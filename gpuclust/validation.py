@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gpuclust.devices import imported
+from gpuclust.devices import has_room, imported
 from gpuclust.errors import RowError
-from gpuclust_backends import home_of
+from gpuclust_backends import HOST, home_of, moved
 from gpuclust_backends.protocol import Array, HostArray
 
 
@@ -25,6 +25,8 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
         # If this fit fails, the last one's results must not be used with the new columns.
         vars(estimator).pop("labels_", None)
     X = imported(X, gpu_allowed=estimator.backend != "numpy")
+    if hasattr(X, "__cuda_array_interface__") and not _can_convert_on_device(X):
+        X = moved(X, HOST)
     if hasattr(X, "__cuda_array_interface__"):
         rows = _check_on_device(estimator, X, reset)
     else:
@@ -45,6 +47,12 @@ def check_finite(rows: Array, names: HostArray | None) -> None:
         name = column if names is None else repr(names[column])
         advice = "Fill it in or drop the row."
         raise RowError(f"X contains {value} in row ", row, f", column {name}. {advice}")
+
+
+def _can_convert_on_device(X: Array) -> bool:
+    X = home_of(X).xp.asarray(X)
+    is_ready = X.dtype in (np.float32, np.float64) and X.flags.c_contiguous
+    return is_ready or has_room(home_of(X), 16 * X.size)
 
 
 def _check_on_device(estimator: Any, X: Array, reset: bool) -> Array:

@@ -19,6 +19,13 @@ class Reading(NamedTuple):
     skip_unreadable: bool = False
 
 
+class Notation(NamedTuple):
+    """How a file wrote its numbers."""
+
+    separator: str = ","
+    decimal: str | None = None  # None if nothing showed it
+
+
 class Table(NamedTuple):
     """Rows with their cells exactly as they came: text, or Parquet's own types."""
 
@@ -28,6 +35,8 @@ class Table(NamedTuple):
     remarks: list[str]  # how the file was read, for the summary
     separator: str = ","
     stored_as_numbers: frozenset[int] = frozenset()  # columns whose dots are surely decimal points
+    code_page: str | None = None  # what the cells are written back in, if not UTF-8
+    index_names: tuple[str, ...] = ()  # the columns that a Parquet file declares to be an index
 
     @property
     def names(self) -> list[str]:

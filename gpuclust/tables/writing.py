@@ -37,7 +37,7 @@ def new_columns(source: Source) -> list[str]:
 
 
 def write_labels(path: Path, source: Source, labels: Labels) -> None:
-    """Write Parquet for Parquet, and otherwise comma-separated UTF-8."""
+    """Write Parquet for Parquet, and otherwise comma-separated text."""
     names = new_columns(source)
     unlabelled = np.flatnonzero(labels.clusters < 0)
     results = [
@@ -59,7 +59,10 @@ def write_labels(path: Path, source: Source, labels: Labels) -> None:
             if source.format == "workbook":
                 header, cells = _as_text(header), pl.DataFrame(map(_as_text, cells))
             for part in (header.to_frame().transpose(), cells.hstack(results)):
-                part.write_csv(file, include_header=False)
+                if source.code_page:
+                    file.write(part.write_csv(include_header=False).encode(source.code_page))
+                else:
+                    part.write_csv(file, include_header=False)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
