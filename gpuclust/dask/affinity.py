@@ -48,7 +48,7 @@ class TLBOAffinityPropagation(DaskEstimator, estimator.TLBOAffinityPropagation):
                 'machine. Give a number, or "auto".'
             )
         pilot = overview.pilot.collapsed(self.metric)
-        engine = reductions_for(HOST, self.reductions, pilot.rows.shape[1])
+        engine = reductions_for(HOST, self.reductions, *pilot.rows.shape)
         space = _ChunkedPoints(engine, overview, pilot)
         everyone, unit = np.arange(len(pilot.rows)), space.placing.weight_unit
         found, _ = local._search(space, local._check_preference(0), unit, pilot.rows, everyone)
