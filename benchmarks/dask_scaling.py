@@ -202,9 +202,9 @@ def peer(scale: float) -> None:
     print_header("k-means, two workers", "gpuclust (s)", "dask-ml (s)", "speed-up", "SSE ratio")
     with cluster(2):
         for n, k, d, spread in (
-            (4_000_000, 10, 4, 10),
-            (1_000_000, 32, 16, 2),
-            (1_000_000, 20, 2, 10),
+            (1_000_000, 10, 4, 10),
+            (400_000, 64, 16, 2),
+            (400_000, 20, 2, 10),
         ):
             X = held_blobs(int(n * scale), k, d, spread)
             warm_up(X, NAMES[0], k)
