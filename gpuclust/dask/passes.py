@@ -3,6 +3,7 @@
 Tasks are pure and the tree is fixed, so a result does not depend on which worker ran what.
 """
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -77,7 +78,8 @@ class Data:
         while len(level) > _FAN_IN:
             level = [merging(merge, *level[some]) for some in slices(len(level), _FAN_IN)]
         # A large model is sent in the graph on purpose: scattered, it would die with its worker.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
             merged: Result = _merged(merge, *dask.compute(*level))
         return merged
 
