@@ -144,6 +144,8 @@ class Backend(Protocol):
 
     name: str
     xp: ModuleType
+    #: Repeated passes over up to this many bytes are much quicker; 0 if that is not worth chasing.
+    cache_bytes: int
 
     def to_device(self, array: HostArray) -> Array:
         """Move an array to the device."""

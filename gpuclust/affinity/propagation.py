@@ -53,7 +53,11 @@ def propagate(
     nearest = backend.to_host(even_sample(similarities, _PROBES).max(axis=1))
     sizes = np.maximum(np.abs(preferences), np.median(np.abs(nearest)))
     preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32, order="C")
-    batch = max(int(MEMORY_SHARE * backend.free_memory() / (2 * similarities.nbytes)), 1)
+    room, size = MEMORY_SHARE * backend.free_memory(), similarities.nbytes
+    if 3 * size <= backend.cache_bytes:
+        # Runs that stay in the cache from sweep to sweep gain more than sharing the matrix would.
+        room = min(room, backend.cache_bytes - size)
+    batch = max(int(room / (2 * size)), 1)
     return [
         run
         for start in range(0, len(preferences), batch)

@@ -29,6 +29,7 @@ class NumpyBackend(SharedSteps):
 
     name = "numpy"
     xp: ModuleType = np
+    cache_bytes = 1 << 24
 
     to_device = to_host = staticmethod(np.asarray)
     take = staticmethod(gather)

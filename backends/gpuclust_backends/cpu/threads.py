@@ -4,6 +4,7 @@ Numba's own threading layers either kill a forked child or abort under two calli
 A pool that lives for one call does neither.
 """
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -38,19 +39,33 @@ def map_blocks(
     `on_result` runs in the calling thread.
     """
     starts = range(0, size, block)
-    threads = min(thread_count(), len(starts))
-    pool = ThreadPoolExecutor(max(threads, 1))
-    run = pool.map if threads > 1 else map
-    results = []
-    try:
-        for result in run(lambda start: work(start, min(start + block, size)), starts):
-            results.append(result)
-            if on_result is not None:
-                on_result(result)
-    finally:
-        # Ctrl-C should not wait for the blocks that have not started.
-        pool.shutdown(cancel_futures=True)
-    return results
+    waiting, results, unreported = iter(starts), {}, deque[Result]()
+
+    def report() -> None:
+        while on_result and unreported:
+            on_result(unreported.popleft())
+
+    def drain(after_each: Callable[[], None]) -> None:
+        try:
+            for start in waiting:
+                results[start] = result = work(start, min(start + block, size))
+                unreported.append(result)
+                after_each()
+        finally:
+            # After an error or Ctrl-C, leave nothing for the other threads.
+            list(waiting)
+
+    if (others := min(thread_count(), len(starts)) - 1) < 1:
+        drain(report)
+    else:
+        # The calling thread works too: waking only new threads takes as long as a short call.
+        with ThreadPoolExecutor(others) as pool:
+            futures = [pool.submit(drain, lambda: None) for _ in range(others)]
+            drain(report)
+        for future in futures:
+            future.result()
+        report()
+    return [results[start] for start in starts]
 
 
 def map_work(
@@ -64,26 +79,7 @@ def map_work(
     if blocks < 2:
         return [work(0, size)]
     # An even count keeps two cores equally busy.
-    block = -(-size // (blocks - blocks % 2))
-    starts = range(0, size, block)
-    waiting, results = iter(starts), {}
-
-    def drain() -> None:
-        try:
-            for start in waiting:
-                results[start] = work(start, min(start + block, size))
-        finally:
-            # After an error or Ctrl-C, leave nothing for the other threads.
-            list(waiting)
-
-    # The calling thread works too: waking only new threads takes as long as a short call.
-    others = min(thread_count(), len(starts)) - 1
-    with ThreadPoolExecutor(max(others, 1)) as pool:
-        futures = [pool.submit(drain) for _ in range(others)]
-        drain()
-    for future in futures:
-        future.result()
-    return [results[start] for start in starts]
+    return map_blocks(work, size, -(-size // (blocks - blocks % 2)))
 
 
 def read_only(array: HostArray) -> HostArray:

@@ -26,6 +26,7 @@ class CupyBackend(SharedSteps):
     """Runs on a CUDA device. `Backend` describes each method."""
 
     name = "cupy"
+    cache_bytes = 0
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp = gpu, gpu.xp
