@@ -22,6 +22,7 @@ from gpuclust.centroids.placing import (
     choose_points,
     cost_of,
     frame_for,
+    is_plain,
     is_resolved,
     map_chunks,
     working_bytes,
@@ -162,11 +163,7 @@ class CentroidEstimator(
 
     def transform(self, X: ArrayLike) -> Array:
         """Return (n_samples, n_clusters_) distances to the centres, in the fitted metric."""
-        table = self._tabulate(X, lambda backend: backend.distances)
-        if self._metric == "cosine":
-            table *= table
-        exponent = -1 if self._metric == "cosine" else self._frame.exponent
-        return like(X, home_of(table).xp.ldexp(table, exponent, out=table))
+        return like(X, self._tabulate(X, lambda backend: partial(self._distances, backend)))
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -215,6 +212,13 @@ class CentroidEstimator(
             scaled = np.multiply(values, fraction)
             return np.asarray(np.ldexp(scaled, power * self._frame.exponent + exponent))
 
+    def _distances(self, backend: Backend, points: Array, centres: Array) -> Array:
+        """Distances in the fitted metric and the user's unit."""
+        table, exponent = backend.distances(points, centres), self._frame.exponent
+        if self._metric == "cosine":
+            table *= table / 2
+        return backend.xp.ldexp(table, exponent, out=table) if exponent else table
+
     def _census(self, rows: Array, weights: HostArray) -> Census:
         labels, squares = self._assign(rows, weights)
         labels = home_of(labels).to_host(labels)
@@ -235,7 +239,9 @@ class CentroidEstimator(
             return float((backend.xp.where(share > 0, squares, 0) * share).sum())
 
         with progress_bar("Assigning", len(rows), "rows", self.verbose) as progress:
-            return labels, sum(map_chunks(backend, self._frame, rows, 1, work, progress))
+            # Assignment is exact in either precision, so rows that need no move need no copy.
+            dtype = rows.dtype if is_plain(self._frame) else np.float64
+            return labels, sum(map_chunks(backend, self._frame, rows, 1, work, progress, dtype))
 
     def _tabulate(
         self, X: ArrayLike, primitive_of: Callable[[Backend], Callable[[Array, Array], Array]]

@@ -93,9 +93,14 @@ def _farthest(rows: Array, weights: HostArray) -> float:
     return farthest
 
 
+def is_plain(frame: Frame) -> bool:
+    """Whether the frame leaves rows as they are."""
+    return frame.exponent == 0 and not frame.origin.any()
+
+
 def place(frame: Frame, rows: Array, dtype: DTypeLike, which: HostArray | None = None) -> Array:
     """`frame.place`, except that rows that would not change are not copied."""
-    if which is None and rows.dtype == dtype and frame.exponent == 0 and not frame.origin.any():
+    if which is None and rows.dtype == dtype and is_plain(frame):
         return rows
     return frame.place(rows, dtype, which)
 
@@ -152,11 +157,12 @@ def map_chunks(
     width: int,
     work: Callable[[slice, Array], Any],
     progress: Progress = no_progress,
+    dtype: DTypeLike = np.float64,
 ) -> list[Any]:
-    """Call `work(where, float64 points)` on the device. A row may make `width` values."""
+    """Call `work(where, points)` on the device. A row may make `width` values."""
     results = []
     for where in backend.batches(len(rows), rows.shape[1] + width):
-        results.append(work(where, place(frame, moved(rows[where], backend), np.float64)))
+        results.append(work(where, place(frame, moved(rows[where], backend), dtype)))
         progress(where.stop - where.start)
     return results
 

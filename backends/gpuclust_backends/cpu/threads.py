@@ -5,8 +5,10 @@ A pool that lives for one call does neither.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numba
@@ -20,11 +22,22 @@ _ROWS_PER_BLOCK = 1 << 15
 #: Multiply-adds in about half a millisecond.
 _LEAST_WORK = 2.5e7
 _MOST_BLOCKS = 32
+_IS_ALONE = ContextVar("is_alone", default=False)
 
 
 def thread_count() -> int:
     """The usable cores, or NUMBA_NUM_THREADS, which joblib sets in its workers."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return 1 if _IS_ALONE.get() else int(numba.config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the calling thread's kernels on it, for a caller that has a task on every core."""
+    token = _IS_ALONE.set(True)
+    try:
+        yield
+    finally:
+        _IS_ALONE.reset(token)
 
 
 def map_blocks(
