@@ -3,7 +3,7 @@
 try:
     import dask.array  # noqa: F401
 except ImportError as error:
-    raise ImportError('gpuclust.dask needs Dask: pip install "gpuclust[dask]"') from error
+    raise ImportError('gpuclust.dask needs Dask: install the "dask" extra.') from error
 
 from gpuclust.dask.affinity import TLBOAffinityPropagation
 from gpuclust.dask.centroids import FireflyFuzzyCMeans, FruitFlyKMeans

@@ -14,7 +14,7 @@ from gpuclust.centroids.estimator import Census
 from gpuclust.centroids.placing import frame_for
 from gpuclust.dask.cost import cost_over
 from gpuclust.dask.estimator import DaskEstimator, for_workers
-from gpuclust.dask.inputs import lazy_rows, with_weights
+from gpuclust.dask.inputs import weighted_rows
 from gpuclust.dask.passes import Data, Part
 from gpuclust.dask.survey import Overview, Sample, overview_of
 from gpuclust.errors import RowError
@@ -31,7 +31,7 @@ class _DaskCentroids(DaskEstimator):
     def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
         """Return minus the objective of the fitted centres on X, so that higher is better."""
         check_is_fitted(self, "labels_")
-        rows, weights = with_weights(lazy_rows(self, X, reset=False), sample_weight)
+        rows, weights = weighted_rows(self, X, sample_weight, reset=False)
         data = Data(rows, weights, self._metric, self.backend)
         data = overview_of(data, getattr(self, "feature_names_in_", None), 1, 0).data
         return float(data.reduce(partial(_score, for_workers(self._local)), math.fsum))

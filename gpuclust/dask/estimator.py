@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.dask.inputs import DaskArray, lazy_rows, with_weights
+from gpuclust.dask.inputs import DaskArray, lazy_rows, weighted_rows
 from gpuclust.dask.passes import Data, Part, map_rows
 from gpuclust.dask.survey import Overview, Sample, few_points, overview_of
 from gpuclust.validation import as_generator, check_enough_points, check_finite
@@ -53,7 +53,7 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         """
         self._check()
         self._forget()
-        rows, weights = with_weights(lazy_rows(self, X, reset=True), sample_weight)
+        rows, weights = weighted_rows(self, X, sample_weight, reset=True)
         names = getattr(self, "feature_names_in_", None)
         local = self._single(**self.get_params(deep=False))
         # This machine need not have a GPU, even if the workers do.

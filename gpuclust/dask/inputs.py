@@ -1,5 +1,6 @@
 """What users pass in, as Dask arrays whose chunks are whole rows. No values are read here."""
 
+import threading
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,6 +14,8 @@ from gpuclust.validation import check_rows
 
 DaskArray: TypeAlias = Any
 
+_CONFIGURING = threading.Lock()
+
 
 def lazy_rows(estimator: Any, X: Any, *, reset: bool) -> DaskArray:
     """X as an (n, d) array. Its columns are recorded in the estimator, or checked against it."""
@@ -24,7 +27,7 @@ def lazy_rows(estimator: Any, X: Any, *, reset: bool) -> DaskArray:
             "For a single feature use X[:, None] or X.to_frame()."
         )
     if not isinstance(X, da.Array):
-        return _from_frame(estimator, X, reset)
+        return _as_array(X.astype(_precision(estimator, X, reset)))
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}.")
     if np.isnan(X.shape[1]):
@@ -33,7 +36,8 @@ def lazy_rows(estimator: Any, X: Any, *, reset: bool) -> DaskArray:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def _from_frame(estimator: Any, X: Any, reset: bool) -> DaskArray:
+def _precision(estimator: Any, X: Any, reset: bool) -> type[np.floating]:
+    """Check a frame's columns, and choose a type for them all."""
     import pandas as pd
 
     for name, dtype in X.dtypes.items():
@@ -41,23 +45,50 @@ def _from_frame(estimator: Any, X: Any, reset: bool) -> DaskArray:
             raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
     validate_data(estimator, pd.DataFrame(0.0, [0], list(X.columns)), reset=reset)
     is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in X.dtypes)
-    return X.astype(np.float32 if is_single else np.float64).to_dask_array()
+    return np.float32 if is_single else np.float64
 
 
-def with_weights(X: DaskArray, weights: Any) -> tuple[DaskArray, DaskArray | None]:
-    """X, and any weights as one column with the same chunks."""
+def _as_array(frame: Any) -> DaskArray:
+    # Tuning merges partitions by the share of columns read, so chunks would not match the frame's.
+    with _CONFIGURING, dask.config.set({"optimization.tune.active": False}):
+        return frame.to_dask_array()
+
+
+def weighted_rows(
+    estimator: Any, X: Any, weights: Any, *, reset: bool
+) -> tuple[DaskArray, DaskArray | None]:
+    """As `lazy_rows`, with any weights as one column with the same chunks."""
+    are_frames = all(hasattr(given, "to_dask_array") for given in (X, weights))
+    if not (are_frames and (X.ndim, weights.ndim, X.npartitions) == (2, 1, weights.npartitions)):
+        return _with_weights(lazy_rows(estimator, X, reset=reset), weights)
+    # Converted apart, each would get a shuffle of its own, with its own order of rows.
+    dtype = _precision(estimator, X, reset)
+    X, weights = X.astype(np.float64), weights.astype(np.float64)
+    table = _as_array(X.map_partitions(_beside, weights, meta=_beside(X._meta, weights._meta)))
+    return table[:, :-1].astype(dtype), table[:, -1:]
+
+
+def _beside(rows: Any, weights: Any) -> Any:
+    if len(rows) != len(weights):
+        raise ValueError(
+            f"A partition has {len(rows)} rows in X but {len(weights)} in sample_weight."
+        )
+    return rows.assign(gpuclust_weight=weights.values)
+
+
+def _with_weights(X: DaskArray, weights: Any) -> tuple[DaskArray, DaskArray | None]:
     if weights is None:
         return X, None
     if isinstance(weights, Real):
         column = (X.chunks[0], (1,))
         return X, X.map_blocks(_constant, weights, chunks=column, meta=np.empty((0, 1)))
     if hasattr(weights, "to_dask_array"):
-        weights = weights.astype(np.float64).to_dask_array()
+        weights = _as_array(weights.astype(np.float64))
     elif not isinstance(weights, da.Array):
         weights = da.from_array(np.asarray(imported(weights), np.float64), name=False)
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}, but must have 1 dimension.")
-    # Columns of one frame have partitions that match, which the first pass checks.
+    # Arrays that were filtered alike have chunks that match, which the first pass checks.
     if not (np.isnan([X.shape[0], weights.size]).all() and X.numblocks[0] == weights.numblocks[0]):
         X, weights = _measured(X), _measured(weights)
         if len(weights) != len(X):
