@@ -17,7 +17,9 @@ from standin.arrays import LEDGER, DeviceArray
 
 import gpuclust
 import gpuclust.dask
+from gpuclust.confidence import confidence
 from gpuclust.dask import passes
+from gpuclust.dask.densities import Densities
 
 NAMES = ("FruitFlyKMeans", "FireflyFuzzyCMeans", "TLBOAffinityPropagation", "FLINCA")
 SIZES = (12_000, 10_000, 8_000)
@@ -108,6 +110,39 @@ def test_frames_keep_their_column_names(name):
     assert np.array_equal(model.predict(frame[["a", "b"]]).compute(), TRUTH)
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(frame[["b", "a"]])
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A frame from Parquet, with enough other columns for Dask to merge partitions of a few."""
+    others = np.random.default_rng(0).random((len(X), 6))
+    frame = pd.DataFrame(np.c_[X, others], columns=list("abcdefghi")).assign(kind=TRUTH)
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
+    return dd.read_parquet(tmp_path)
+
+
+def test_labels_have_the_partitions_of_their_frame(stored):
+    frame = stored[stored.d > 0.3]
+    model = make(NAMES[0]).fit(frame[["a", "b"]])
+    frame = frame.assign(fitted=model.labels_, new=model.predict(frame[["a", "b"]])).compute()
+    assert (frame.fitted == frame.kind).all()
+    assert (frame.new == frame.kind).all()
+
+
+def test_weights_stay_with_their_rows_through_a_shuffle(stored):
+    frame, columns = stored.shuffle("d"), ["a", "b", "c"]
+    model = make(NAMES[0], 1).fit(frame[columns], sample_weight=frame.kind == 2)
+    np.testing.assert_allclose(model.cluster_centers_[0], X[TRUTH == 2].mean(axis=0), atol=1e-3)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_remembered_reaches_give_the_usual_labels_and_confidence(metric):
+    model = gpuclust.FLINCA(metric=metric).fit(X[::20])
+    densities = Densities(model)
+    for rows in X[::20], X[::7], X[::11], 2 * X[::13]:
+        labels, values = densities.label(rows)
+        assert np.array_equal(labels, model.predict(rows))
+        assert np.array_equal(values, confidence(model, rows))
 
 
 @pytest.mark.parametrize("repeats", [1, 200])

@@ -1,6 +1,7 @@
 """What a worker does with one piece of a folder: prepare its rows, and later label them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from gpuclust.cli.labelling import label_rows
 from gpuclust.cli.summary import Summary
+from gpuclust.dask.densities import Densities
 from gpuclust.dask.threads import one_thread
+from gpuclust.flinca.estimator import FLINCA
 from gpuclust.tables.choosing import Choice
 from gpuclust.tables.features import Features
 from gpuclust.tables.folder import Piece, as_table
 from gpuclust.tables.matching import match_features
 from gpuclust.tables.preparation import Measured, Points, Preparation
 from gpuclust.tables.table import Reading, Table
-from gpuclust.tables.writing import write_labels
+from gpuclust.tables.writing import Labels, write_labels
 from gpuclust_backends.protocol import HostArray
 
 
@@ -46,12 +49,22 @@ class Steps:
         source = piece.read()
         features, measured, (points, is_fitted) = self._prepare(piece, source)
         with one_thread():
-            labels = label_rows(
-                self.model, piece.n_rows, measured, points, np.zeros_like(is_fitted)
-            )
+            labels = self._label(piece.n_rows, measured, points)
         write_labels(path, source, labels)
         found = Summary.of(path, source, features, measured, self.preparation, self.model, labels)
         return replace(found, n_fitted=int(is_fitted.sum()))
+
+    @cached_property
+    def _densities(self) -> Densities:
+        return Densities(self.model)
+
+    def _label(self, n_rows: int, measured: Measured, points: HostArray) -> Labels:
+        if not (isinstance(self.model, FLINCA) and len(points)):
+            return label_rows(self.model, n_rows, measured, points, np.zeros(len(points), bool))
+        labels, rows = Labels(np.full(n_rows, -1, np.int32), np.zeros(n_rows)), measured.rows
+        labels.clusters[rows], firmness = self._densities.label(points)
+        labels.confidence[rows] = firmness * (1 - measured.n_gaps / points.shape[1])
+        return labels
 
     def _prepare(self, piece: Piece, source: Table) -> tuple[Features, Measured, Points]:
         used = as_table(source.cells[self.columns])
