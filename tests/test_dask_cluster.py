@@ -7,6 +7,7 @@ import signal
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client
@@ -87,6 +88,53 @@ def test_a_failed_run_keeps_earlier_results_and_a_good_one_replaces_them(data, t
     assert fit(source / "day=0", out, "--workers", 1, "-a", "kmeans", "-k", 2) == 0
     assert [path.name for path in (out / "labels").iterdir()] == ["part-00000.parquet"]
     assert pl.read_parquet(out / "labels")["cluster"].max() == 1
+
+
+def test_odd_folders_are_read_whole_and_in_order(tmp_path, capsys):
+    frame = pd.DataFrame(blobs(60)[0], columns=["a", "b"]).assign(n=np.arange(180))
+    frame.index = pd.Index(np.random.default_rng(0).normal(size=180), name="when")
+    source, out = tmp_path / "data", tmp_path / "out"
+    for folder in source / "_day=1", tmp_path / "elsewhere":
+        folder.mkdir(parents=True)
+    (source / "z").symlink_to(tmp_path / "elsewhere")
+    (source / "loop").symlink_to(source)
+    (source / "README").write_text("Not data.")
+    frame[:30].to_parquet(source / "_day=1/000000_0")
+    frame[30:60].to_parquet(source / "part.9.parquet")
+    frame[60:90][["n", "b", "a"]].to_parquet(source / "part.10.parquet")
+    frame[90:120].to_parquet(source / "part.11.parquet.gzip")
+    frame[120:].set_index(np.arange(60) ** 2, append=True).to_parquet(source / "z/0.parquet")
+    assert fit(source, out, "--ignore", "n", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["used"] == ["a", "b"]
+    parts = sorted(out.glob("labels/**/*.parquet"), key=lambda path: path.name)
+    labelled = pl.concat(map(pl.read_parquet, parts), how="diagonal")
+    assert labelled["n"].to_list() == list(range(180))
+    assert ari(labelled["cluster"], blobs(60)[1]) == 1
+
+    frame.to_parquet(tmp_path / "all.parquet")
+    assert main(["predict", str(out), str(tmp_path / "all.parquet"), "-o", str(tmp_path)]) == 0
+    results = ["cluster", "confidence"]
+    assert pl.read_parquet(tmp_path / "labels.parquet")[results].equals(labelled[results])
+
+
+def test_a_fit_removes_earlier_labels_of_either_form_and_nothing_else(tmp_path):
+    file, out = tmp_path / "data/0.parquet", tmp_path / "out"
+    file.parent.mkdir()
+    pl.DataFrame(blobs()[0]).write_parquet(file)
+    part = out / "labels/part-00000.parquet"
+
+    def labels_after(source):
+        assert fit(source, out, "-a", "kmeans", "-k", 3) == 0
+        return sorted(path.name for path in out.glob("labels*"))
+
+    assert labels_after(file.parent) == ["labels"]
+    assert labels_after(file) == ["labels.parquet"]
+    assert labels_after(file.parent) == ["labels"]
+    assert labels_after(part) == ["labels", "labels.parquet"]
+    part.write_bytes(file.read_bytes())
+    assert labels_after(file) == ["labels", "labels.parquet"]
+    assert fit(file.parent, out) == 1
+    assert part.read_bytes() == file.read_bytes()
 
 
 def test_input_and_other_files_are_never_overwritten(data, tmp_path, capsys):

@@ -19,14 +19,13 @@ from gpuclust.cli.algorithms import build_estimator
 from gpuclust.cli.inputs import inputs_of, prepare_fit
 from gpuclust.cli.labelling import label_rows, score, titled
 from gpuclust.cli.outputs import (
+    LABELS_FOLDER,
     MODEL_FILE,
     REPORT_FILE,
-    holds_a_fit,
-    is_input,
     replacing_all,
     uninterrupted,
 )
-from gpuclust.cli.partitions import LABELS_FOLDER, Partitions
+from gpuclust.cli.partitions import Partitions
 from gpuclust.cli.pieces import Steps
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.confidence import confidence
@@ -37,7 +36,6 @@ from gpuclust.tables.folder import Piece, as_table, find_pieces
 from gpuclust.tables.preparation import Preparation
 from gpuclust.tables.recipe import to_recipe
 from gpuclust.tables.table import Table
-from gpuclust.tables.writing import LABEL_FILES
 from gpuclust.wording import counted
 
 #: Columns, scales and donors are learnt from so many rows, or fewer if they are long.
@@ -53,9 +51,9 @@ def run(options: Namespace) -> None:
     pieces = find_pieces(options.file)
     inputs = list({piece.path for piece in pieces})
     parts = Partitions(options.file, pieces, folder)
-    outdated = [folder / name for name in LABEL_FILES if holds_a_fit(folder)]
     names = MODEL_FILE, REPORT_FILE
-    with ExitStack() as last, replacing_all(folder, names, inputs) as (model_path, report_path):
+    outputs = replacing_all(folder, names, inputs, kept=[LABELS_FOLDER])
+    with ExitStack() as last, outputs as (model_path, report_path):
         try:
             parts.prepare()
             with _cluster(options), progress_bar("Clustering", 3, "step", verbose) as advance:
@@ -93,9 +91,6 @@ def run(options: Namespace) -> None:
             parts.publish()
         finally:
             parts.discard()
-    for path in outdated:
-        if not is_input(path, inputs):
-            path.unlink(missing_ok=True)
     summary.show(options)
 
 
@@ -120,8 +115,9 @@ def _sample(pieces: Sequence[Piece]) -> Table:
     share = min(_SAMPLE_ROWS, _SAMPLE_PIECES * max(sizes)) / sum(sizes)
     draw = dask.delayed(Piece.sample)
     frames = dask.compute(*(draw(piece, share, seed) for seed, piece in enumerate(pieces)))
+    indexes = sorted({name for piece in pieces for name in piece.index_names})
     try:
-        return as_table(pl.concat(frames, how="diagonal_relaxed", rechunk=True))
+        return as_table(pl.concat(frames, how="diagonal_relaxed", rechunk=True), indexes)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"The files' columns differ in type: {error}.") from error
 
@@ -144,7 +140,7 @@ def _add_up(summary: Summary, pieces: Sequence[Piece], parts: Sequence[Summary])
     places: dict[str, Piece] = {}
     for piece, part in zip(pieces, parts, strict=True):
         places = dict.fromkeys(part.warnings, piece) | places
-    summary.warnings = [f"In {piece.path.name}: {text}" for text, piece in places.items()][-5:]
+    summary.warnings = [f"In {piece.path}: {text}" for text, piece in places.items()][-5:]
     summary.read_as = [counted(len({piece.path for piece in pieces}), "file")]
 
 

@@ -1,19 +1,42 @@
 """The output folder, whose files belong together."""
 
+import re
+import shutil
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gpuclust.atomic import replacing
+import polars as pl
 
-MODEL_FILE, REPORT_FILE = "model.npz", "report.html"
+from gpuclust.atomic import replacing
+from gpuclust.tables.writing import LABEL_FILES
+
+MODEL_FILE, REPORT_FILE, LABELS_FOLDER = "model.npz", "report.html", "labels"
+_PART = re.compile(r"part-[0-9]{5,}\.parquet")
 
 
 def holds_a_fit(folder: Path) -> bool:
     """Whether an earlier `fit` wrote to the folder."""
     return (folder / MODEL_FILE).is_file() and (folder / REPORT_FILE).is_file()
+
+
+def holds_only_labels(folder: Path) -> bool:
+    """Whether a fit wrote all that is in the folder. Other programs name their files alike."""
+    files = [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+    return folder.is_dir() and all(map(_is_labelled_part, files))
+
+
+def _is_labelled_part(path: Path) -> bool:
+    if path.is_symlink() or not _PART.fullmatch(path.name):
+        return False
+    try:
+        with path.open("rb") as file:
+            last = list(pl.read_parquet_schema(file))[-2:]
+    except (OSError, pl.exceptions.PolarsError):
+        return False
+    return [name.replace("_new", "") for name in last] == ["cluster", "confidence"]
 
 
 def is_input(path: Path, inputs: Sequence[Path]) -> bool:
@@ -23,25 +46,43 @@ def is_input(path: Path, inputs: Sequence[Path]) -> bool:
 
 @contextmanager
 def replacing_all(
-    folder: Path, names: Sequence[str], inputs: Sequence[Path]
+    folder: Path, names: Sequence[str], inputs: Sequence[Path], kept: Sequence[str] = ()
 ) -> Iterator[list[Path]]:
-    """Yield a temporary file for each name. They take their places only if the block succeeds."""
+    """Yield a temporary file for each name. They take their places only if the block succeeds.
+
+    A new model also ends an earlier fit's labels, but for those in `kept`.
+    """
     for name in names:
         if is_input(folder / name, inputs):
             raise ValueError(f"{folder / name} is the input file. Choose another output folder.")
     if folder.is_file():
         raise ValueError(f"{folder} is a file. -o takes a folder.")
+    is_refit = MODEL_FILE in names and holds_a_fit(folder)
+    outdated = {*LABEL_FILES, LABELS_FOLDER} - {*names, *kept} if is_refit else set()
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with ExitStack() as last, ExitStack() as moves:
-            yield [moves.enter_context(replacing(folder / name)) for name in names]
-            last.enter_context(uninterrupted())
+        with ExitStack() as last:
+            with ExitStack() as moves:
+                yield [moves.enter_context(replacing(folder / name)) for name in names]
+                last.enter_context(uninterrupted())
+            for name in outdated:
+                _remove_labels(folder / name, inputs)
     except BaseException:
         for path in made:
             with suppress(OSError):
                 path.rmdir()
         raise
+
+
+def _remove_labels(path: Path, inputs: Sequence[Path]) -> None:
+    if path.name != LABELS_FOLDER:
+        if path.is_file() and not is_input(path, inputs):
+            path.unlink()
+    elif not path.is_symlink() and holds_only_labels(path):
+        parts = list(path.rglob("*.parquet"))
+        if parts and not any(is_input(part, inputs) for part in parts):
+            shutil.rmtree(path)
 
 
 @contextmanager

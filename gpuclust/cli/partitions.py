@@ -5,11 +5,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuclust.cli.outputs import holds_a_fit
+from gpuclust.cli.outputs import LABELS_FOLDER, holds_a_fit, holds_only_labels
 from gpuclust.tables.folder import Piece
-
-LABELS_FOLDER = "labels"
-_PART = "part-*.parquet"
 
 
 class Partitions:
@@ -23,7 +20,7 @@ class Partitions:
             path.is_relative_to(self._target) for path in inputs
         ):
             raise ValueError(f"{self._target} overlaps the input. Choose another output folder.")
-        if self._target.exists() and not (holds_a_fit(output) and _holds_only_parts(self._target)):
+        if self._target.exists() and not (holds_a_fit(output) and holds_only_labels(self._target)):
             raise ValueError(f"{self._target} is in the way. Choose another output folder.")
         self._hidden = self._target.with_name(f".partial-{secrets.token_hex(8)}")
         root, digits = source if source.is_dir() else source.parent, len(str(len(pieces)))
@@ -32,7 +29,7 @@ class Partitions:
             self._hidden
             / "new"
             / piece.path.parent.relative_to(root)
-            / _PART.replace("*", f"{number:0{max(digits, 5)}}")
+            / f"part-{number:0{max(digits, 5)}}.parquet"
             for number, piece in enumerate(pieces)
         ]
 
@@ -54,7 +51,3 @@ class Partitions:
         # A worker may add a file during the first try.
         for _ in range(2):
             shutil.rmtree(self._hidden, ignore_errors=True)
-
-
-def _holds_only_parts(folder: Path) -> bool:
-    return folder.is_dir() and all(path.is_dir() or path.match(_PART) for path in folder.rglob("*"))

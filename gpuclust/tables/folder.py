@@ -1,7 +1,9 @@
 """A folder of Parquet files as one table, in pieces that each fit in memory."""
 
+import json
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,10 @@ _PIECE_ROWS, _PIECE_BYTES = 1 << 20, 1 << 25
 #: A sample takes runs of this many rows, in which row numbers still look like row numbers.
 _RUN = 20
 _SUFFIXES = (".parquet", ".parq", ".pq")
+#: Hive gives its files no suffix, and some writers end with the codec. The content decides.
+_VAGUE_SUFFIXES = ("", ".c000", ".gz", ".gzip", ".snappy", ".zst", ".zstd", ".lz4", ".brotli")
+#: pandas stores an unnamed index only in the files where it is not a plain range.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Piece(NamedTuple):
@@ -23,6 +29,7 @@ class Piece(NamedTuple):
     path: Path
     start: int
     n_rows: int
+    index_names: tuple[str, ...]
 
     def read(self, columns: Sequence[str] | None = None) -> Table:
         """The rows, with all their columns or some."""
@@ -36,7 +43,7 @@ class Piece(NamedTuple):
             cells = frame.slice(self.start, self.n_rows).collect()
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"Cannot read {self.path}: {error}.") from error
-        return as_table(cells)
+        return as_table(cells, self.index_names)
 
     def sample(self, share: float, seed: int) -> pl.DataFrame:
         """At least this share of the rows, in order."""
@@ -46,9 +53,9 @@ class Piece(NamedTuple):
         return self.read().cells[rows[rows < self.n_rows]]
 
 
-def as_table(cells: pl.DataFrame) -> Table:
+def as_table(cells: pl.DataFrame, index_names: Sequence[str] = ()) -> Table:
     """Cells that came from Parquet."""
-    return Table("parquet", cells.columns, cells, [])
+    return Table("parquet", cells.columns, cells, [], index_names=tuple(index_names))
 
 
 def find_pieces(path: Path) -> list[Piece]:
@@ -58,7 +65,7 @@ def find_pieces(path: Path) -> list[Piece]:
 
     root, columns = path.resolve(strict=True), None
     pieces: list[Piece] = []
-    files = _files_under(root) if root.is_dir() else [root]
+    files = list(_files_under(root)) if root.is_dir() else [root]
     if not files:
         raise ValueError(f"{path} holds no Parquet files.")
     for file in files:
@@ -68,25 +75,43 @@ def find_pieces(path: Path) -> list[Piece]:
             raise ValueError(f"Cannot read {file}: it is not a Parquet file ({error}).") from error
         if not (n_rows := about.num_rows):
             continue
-        names = set(about.schema.to_arrow_schema().names)
+        names = {n for n in about.schema.to_arrow_schema().names if not _UNNAMED_INDEX.fullmatch(n)}
+        declared = json.loads((about.metadata or {}).get(b"pandas", "{}")).get("index_columns", ())
+        indexes = tuple(name for name in declared if isinstance(name, str))
         if odd := sorted(names ^ (columns := columns or names)):
             raise ValueError(f"Only one of {pieces[0].path} and {file} has the column {odd[0]!r}.")
         stored = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
         size = max(stored, 4 * n_rows * about.num_columns)
         count = math.ceil(max(n_rows / _PIECE_ROWS, size / _PIECE_BYTES))
         for rows in slices(n_rows, math.ceil(n_rows / count)):
-            pieces.append(Piece(file, rows.start, rows.stop - rows.start))
+            pieces.append(Piece(file, rows.start, rows.stop - rows.start, indexes))
     if not pieces:
         raise ValueError(f"{path} has no rows.")
     return pieces
 
 
-def _files_under(folder: Path) -> list[Path]:
-    """Writers keep their own bookkeeping under names that start with a dot or an underscore."""
-    return sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and file.is_file()
-        and not any(part[0] in "._" for part in file.relative_to(folder).parts)
-    )
+def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Unlike a glob, this follows links and raises for a folder that cannot be read."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in sorted(folder.iterdir(), key=_natural_order):
+        # Writers keep their bookkeeping under such names, but _day=3 is a partition.
+        if path.name[0] == "." or (path.name[0] == "_" and "=" not in path.name):
+            continue
+        if path.is_dir():
+            yield from _files_under(path, (*above, real))
+        elif _is_parquet(path):
+            yield path
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    """Dask writes part.9 and then part.10."""
+    words = re.split(r"([0-9]+)", path.name)
+    return [int(word) if at % 2 else word for at, word in enumerate(words)], path.name
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in _VAGUE_SUFFIXES and path.is_file():
+        with path.open("rb") as file:
+            return file.read(4) == b"PAR1"
+    return path.suffix.lower() in _SUFFIXES
