@@ -117,6 +117,14 @@ def test_odd_folders_are_read_whole_and_in_order(tmp_path, capsys):
     assert pl.read_parquet(tmp_path / "labels.parquet")[results].equals(labelled[results])
 
 
+def test_columns_whose_names_differ_only_in_spacing_are_told_apart(tmp_path):
+    rows, truth = blobs()
+    (source := tmp_path / "data").mkdir()
+    pl.DataFrame({"a": rows[:, 1] % 1, "a ": rows[:, 0]}).write_parquet(source / "0.parquet")
+    assert fit(source, tmp_path / "out", "--columns", "a_2", "-a", "kmeans", "-k", 3) == 0
+    assert ari(pl.read_parquet(tmp_path / "out/labels")["cluster"], truth) == 1
+
+
 def test_a_fit_removes_earlier_labels_of_either_form_and_nothing_else(tmp_path):
     file, out = tmp_path / "data/0.parquet", tmp_path / "out"
     file.parent.mkdir()

@@ -67,7 +67,9 @@ class Steps:
         return labels
 
     def _prepare(self, piece: Piece, source: Table) -> tuple[Features, Measured, Points]:
-        used = as_table(source.cells[self.columns])
+        # Among fewer columns, a name that had to be made distinct would come out otherwise.
+        names = [expected.name for expected in self.preparation.inputs]
+        used = as_table(source.cells[self.columns])._replace(header=names)
         try:
             features = match_features(used, self.reading, Choice(), self.preparation)
         except ValueError as error:
