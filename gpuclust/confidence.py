@@ -9,15 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.affinity.estimator import TLBOAffinityPropagation
 from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
 from gpuclust.devices import backend_for_new_rows
-from gpuclust.flinca.density import close_neighbors
+from gpuclust.flinca.confidence import Densities
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.points import for_metric
 from gpuclust.validation import check_rows
 from gpuclust_backends import HOST, moved
-from gpuclust_backends.protocol import Array, HostArray, no_progress, slices
-
-#: Values in a block of rows that is worth a search.
-_SEARCH_VALUES = 1 << 23
+from gpuclust_backends.protocol import Array, HostArray
 
 
 def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray:
@@ -33,36 +30,13 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
     rows = moved(check_rows(model, points, reset=False), HOST)
     if fitted and len(rows) != len(model.labels_):
         raise ValueError(f"The model was fitted on {len(model.labels_)} rows, not {len(rows)}.")
+    if isinstance(model, FLINCA):
+        return 1 - model.outlier_scores_ if fitted else Densities(model).label(points)[1]
     if model._metric != "precomputed":
         rows = for_metric(rows, model._metric)
-    if isinstance(model, FLINCA):
-        return 1 - model.outlier_scores_ if fitted else _by_density(model, rows)
     if model.n_clusters_ == 1:
         return np.ones(len(rows))
     return _by_centres(model, rows)
-
-
-def _by_density(model: FLINCA, rows: HostArray) -> HostArray:
-    """The nearest fitted row's value, less for a row beyond that one's close neighbours."""
-    backend, known = backend_for_new_rows(model, rows), model._lookup.points
-    n_close = close_neighbors(len(known), len(known))
-    of_point = np.zeros(len(known))
-    of_point[model._point_of_row] = 1 - model.outlier_scores_
-
-    def neighbor(queries: HostArray, rank: int) -> tuple[HostArray, HostArray]:
-        found = model._lookup.nearest(backend, backend.to_device(queries), rank + 1, no_progress)
-        offsets = np.subtract(queries, known[found[:, rank]], dtype=float)
-        return found[:, rank], np.linalg.norm(offsets, axis=1)
-
-    values = np.empty(len(rows))
-    for block in slices(len(rows), _SEARCH_VALUES // (rows.shape[1] + n_close)):
-        nearest, gaps = neighbor(model._frame.place(rows[block]), 0)
-        values[block] = of_point[nearest]
-        if (is_new := gaps > 0).any():
-            hosts, host_of_row = np.unique(nearest[is_new], return_inverse=True)
-            reach = neighbor(known[hosts], n_close)[1][host_of_row]
-            values[block][is_new] *= np.minimum(reach / gaps[is_new], 1)
-    return values
 
 
 def _by_centres(model: Any, rows: HostArray) -> HostArray:

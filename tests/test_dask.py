@@ -19,7 +19,7 @@ import gpuclust
 import gpuclust.dask
 from gpuclust.confidence import confidence
 from gpuclust.dask import passes
-from gpuclust.dask.densities import Densities
+from gpuclust.flinca.confidence import Densities
 
 NAMES = ("FruitFlyKMeans", "FireflyFuzzyCMeans", "TLBOAffinityPropagation", "FLINCA")
 SIZES = (12_000, 10_000, 8_000)

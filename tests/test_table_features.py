@@ -52,6 +52,7 @@ SCATTERED = ROWS * 37 % 61 * 13 + 5
         ("order date", SCATTERED + 45_000, "dates"),
         ("year", ROWS // 20 + 2007, "dates"),
         ("member", ["Yes", "no"] * 30, "yes or no"),
+        ("member", [0, 1, 1] * 20, "yes or no"),
         ("label", ROWS // 20, "class labels"),
         ("cluster", ROWS // 20, "an earlier result"),
         ("same", [4.5] * 60, "constant"),
@@ -88,7 +89,6 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
         ("offset", SCATTERED / 7 + 1e9),
         ("sorted", np.sort(SCATTERED)),
         ("hour", ROWS % 12),
-        ("owner", ROWS % 2),
     ],
 )
 def test_measurements_that_resemble_them_are_used(tmp_path, name, cells):

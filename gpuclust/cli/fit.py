@@ -10,14 +10,14 @@ import gpuclust
 from gpuclust.cli.algorithms import build_estimator
 from gpuclust.cli.inputs import open_inputs, prepare_fit
 from gpuclust.cli.labelling import label_rows, score, titled
-from gpuclust.cli.outputs import MODEL_FILE, REPORT_FILE, holds_a_fit, is_input, replacing_all
+from gpuclust.cli.outputs import MODEL_FILE, REPORT_FILE, replacing_all
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.progress import progress_bar
 from gpuclust.report import ReportData, write_report
 from gpuclust.tables.preparation import take
 from gpuclust.tables.recipe import to_recipe
 from gpuclust.tables.table import Matrix, Table
-from gpuclust.tables.writing import LABEL_FILES, label_file, write_labels
+from gpuclust.tables.writing import label_file, write_labels
 from gpuclust_backends.protocol import HostArray
 
 
@@ -39,7 +39,6 @@ def run(options: Namespace) -> None:
         advance(1)
 
     names = label_file(source), MODEL_FILE, REPORT_FILE
-    outdated = [folder / name for name in LABEL_FILES if name not in names and holds_a_fit(folder)]
     # Entered before the fit, so that a folder that cannot be written is found at once.
     with replacing_all(folder, names, [options.file]) as (labels_path, model_path, report_path):
         fitted_rows = take(measured.rows, is_fitted)
@@ -74,9 +73,6 @@ def run(options: Namespace) -> None:
             advance(1)
             write_report(report_path, model, report)
             advance(1)
-    for path in outdated:
-        if not is_input(path, [options.file]):
-            path.unlink(missing_ok=True)
     summary.show(options)
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from gpuclust.cli.labelling import label_rows
 from gpuclust.cli.summary import Summary
-from gpuclust.dask.densities import Densities
-from gpuclust.dask.threads import one_thread
+from gpuclust.flinca.confidence import Densities
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.tables.choosing import Choice
 from gpuclust.tables.features import Features
@@ -19,6 +18,7 @@ from gpuclust.tables.matching import match_features
 from gpuclust.tables.preparation import Measured, Points, Preparation
 from gpuclust.tables.table import Reading, Table
 from gpuclust.tables.writing import Labels, write_labels
+from gpuclust_backends.cpu.threads import one_thread
 from gpuclust_backends.protocol import HostArray
 
 

@@ -17,12 +17,11 @@ from scipy.sparse import issparse
 
 from gpuclust.centroids.chunked import Merge, Result
 from gpuclust.dask.inputs import DaskArray
-from gpuclust.dask.threads import one_thread
 from gpuclust.devices import imported, like
 from gpuclust.errors import RowError
 from gpuclust.points import for_metric
 from gpuclust_backends import HOST, get_backend, home_of, moved
-from gpuclust_backends.cpu.threads import read_only
+from gpuclust_backends.cpu.threads import one_thread, read_only
 from gpuclust_backends.protocol import Array, Backend, HostArray, slices
 
 #: A task works through its chunk in parts, which bounds its temporaries.

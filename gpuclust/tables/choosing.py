@@ -114,12 +114,30 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
         for name, share in shares.items()
         if share < fullest / 2
     }
+    reasons |= dict.fromkeys(
+        _flags([c for c in columns if c.name not in reasons], totals), Kind.FLAGS.value
+    )
     if len(reasons) == len(columns):
         # With nothing else to go by, a table of flags or of equal rows can still be clustered.
         for last_resort in (Kind.FLAGS.value, "constant"):
             if last_resort in reasons.values():
                 return {name: why for name, why in reasons.items() if why != last_resort}
     return {column.name: reasons[column.name] for column in columns if column.name in reasons}
+
+
+def _flags(columns: list[Column], totals: HostArray) -> list[str]:
+    """Columns of 0 and 1 beside measurements. Each would cut every cluster in two."""
+    if len(columns) >= _EMBEDDING_COLUMNS:
+        return []
+    numeric = [column for column in columns if column.kind is Kind.NUMBERS]
+    flags = [
+        c.name for c in numeric if not c.unreadable.size and _is_binary(np.delete(c.values, totals))
+    ]
+    return flags if len(numeric) - len(flags) >= 2 else []
+
+
+def _is_binary(values: HostArray) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def _indexes(table: Table) -> set[int]:

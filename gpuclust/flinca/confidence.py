@@ -1,13 +1,15 @@
-"""FLINCA's labels and confidence for many more rows than it was fitted on."""
+"""FLINCA's labels and confidence for new rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpuclust.devices import backend_for_new_rows
 from gpuclust.flinca.density import close_neighbors
+from gpuclust_backends import HOST, moved
 from gpuclust_backends.protocol import HostArray, no_progress, slices
 
 _SEARCH_VALUES = 1 << 23
@@ -15,9 +17,9 @@ _SEARCH_VALUES = 1 << 23
 
 @dataclass(frozen=True)
 class Densities:
-    """Gives what `predict` and `gpuclust.confidence` do, with one search a row instead of three.
+    """Gives a row the nearest fitted point's confidence, less if it lies beyond that one's reach.
 
-    A fitted point's reach is the same for every chunk, so each process looks it up only once.
+    A point's reach is the same for every batch of rows, so it is looked up only once.
     """
 
     model: Any
@@ -32,10 +34,11 @@ class Densities:
         of_point[self.model._point_of_row] = 1 - self.model.outlier_scores_
         return of_point
 
-    def label(self, rows: HostArray) -> tuple[HostArray, HostArray]:
+    def label(self, X: ArrayLike) -> tuple[HostArray, HostArray]:
         """Each row's cluster and confidence."""
+        rows = moved(self.model._check_new_rows(X), HOST)
         model, reaches, known = self.model, self._reaches, self.model._lookup.points
-        rows, n_close = model._check_new_rows(rows), close_neighbors(len(known), len(known))
+        n_close = close_neighbors(len(known), len(known))
         backend = backend_for_new_rows(model, rows)
 
         def neighbor(queries: HostArray, rank: int) -> tuple[HostArray, HostArray]:
