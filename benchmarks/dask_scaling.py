@@ -219,10 +219,11 @@ def peer(scale: float) -> None:
 
 def workers(scale: float) -> None:
     print_header("k-means, best of 2", "one worker (s)", "two workers (s)", "speed-up")
-    n = int(20_000_000 * scale)
-    with parquet_blobs(5 * n) as frame:
+    n = int(2_000_000 * scale)
+    with parquet_blobs(50 * n) as large, parquet_blobs(5 * n) as small:
         for title, make, k in (
-            (f"{5 * n:,} x 4 from Parquet, k = 10", lambda: frame, 10),
+            (f"{50 * n:,} x 4 from Parquet, k = 10", lambda: large, 10),
+            (f"{5 * n:,} x 4 from Parquet, k = 10", lambda: small, 10),
             (f"{n:,} x 16 in memory, k = 64", lambda: held_blobs(n, 64, 16, 2), 64),
             (f"{n // 10:,} x 4 in memory, k = 10", lambda: held_blobs(n // 10, 10, 4, 10), 10),
         ):
