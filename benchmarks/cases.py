@@ -79,9 +79,10 @@ class Case:
             truth = data._replace(truths=[data.truths[0][some]])
             figures = {"ari": best_ari(truth, labels[some]), "clusters": int(labels.max()) + 1}
             if self.estimator in ("kmeans", "fuzzy"):
-                judged = normalize(rows) if self.form == "cosine" else rows
+                judged = rows, np.asarray(model.cluster_centers_)
+                judged = map(normalize, judged) if self.form == "cosine" else judged
                 m = 1 if self.estimator == "kmeans" else 2
-                figures["objective"] = objective(judged, np.asarray(model.cluster_centers_), m)
+                figures["objective"] = objective(*judged, m)
             return figures
 
         if self.operation == "dask":

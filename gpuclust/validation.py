@@ -41,7 +41,7 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
 def check_finite(rows: Array, names: HostArray | None) -> None:
     """Refuse NaN and infinity, and name the place."""
     xp = home_of(rows).xp
-    if not all(xp.isfinite(rows[some]).all() for some in home_of(rows).batches(*rows.shape)):
+    if not all(home_of(rows).map_batches(lambda some: xp.isfinite(rows[some]).all(), *rows.shape)):
         row, column = divmod(int(xp.isfinite(rows).argmin()), rows.shape[1])
         value = "NaN" if math.isnan(float(rows[row, column])) else "infinity"
         name = column if names is None else repr(names[column])

@@ -65,7 +65,7 @@ def test_loop_stops_and_keeps_the_best(stopping, history):
 
 def test_relocation_takes_a_spare_centre_to_the_cluster_of_largest_error(line, rng):
     objective = line(-0.1, 0.1, 100, 120)
-    moved = relocate(survey(objective, column(-0.1, 0.1, 110)), np.array([1, 1, 1]), rng)
+    moved = relocate(survey(objective, column(-0.1, 0.1, 110)), np.array([1, 1, 1]), rng)[0]
     assert_allclose(np.abs(np.sort(moved[..., 0])), [[0.1, 105, 115]] * 3)
 
 

@@ -120,6 +120,20 @@ def _cells(backend: Backend, dtype: type, n: int) -> None:
             assert_allclose([whole[cell], *both[cell]], column)
 
 
+def _thinning(backend: Backend, dtype: type, n: int) -> None:
+    """Squares are float64, whatever the points were."""
+    squares = _sample(np.float64, n, 1)[0][:, 0] ** 8
+    weights, groups, rates = (
+        np.arange(n) % 3.0,
+        np.arange(n, dtype=np.int32) % 2,
+        np.array([0.1, 0.3]),
+    )
+    chances = np.minimum(weights * (rates[groups] + squares / 16), 1)
+    kept = call(backend, "thin", weights, groups, squares, rates, 1 / 16)
+    assert_allclose(kept * chances, np.where((kept > 0) | (chances == 1), weights, 0))
+    assert abs(np.count_nonzero(kept) - chances.sum()) < 2 * n**0.5
+
+
 def _flinca_steps(backend: Backend, dtype: type, n: int) -> None:
     points, weights, rng = _sample(dtype, n, _FEW)
     distances, indices = reference.brute_neighbors(points, points, _NEIGHBORS)
@@ -187,6 +201,7 @@ CHECKS: dict[str, Check] = {
     "k-means pass, many dimensions": partial(_tally, _MANY, (1,)),
     "fuzzy pass, few dimensions": partial(_tally, _FEW, (2, 1.6)),
     "fuzzy pass, many dimensions": partial(_tally, _MANY, (2, 1.6)),
+    "thinning": _thinning,
     "cells": _cells,
     "FLINCA's steps": _flinca_steps,
     "affinity sweep": _affinity_sweep,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,6 +13,7 @@ Array: TypeAlias = Any
 #: Told how many more rows are done.
 Progress: TypeAlias = Callable[[int], object]
 SearchMethod: TypeAlias = Literal["auto", "exact", "approximate", "keops"]
+Result = TypeVar("Result")
 
 
 def no_progress(rows: int) -> None:
@@ -165,6 +166,15 @@ class Backend(Protocol):
     def batches(self, count: int, values_each: int) -> list[slice]:
         """Divide items that need so many float64 temporaries each, to suit the device's memory."""
 
+    def map_batches(
+        self,
+        work: Callable[[slice], Result],
+        count: int,
+        values_each: int,
+        progress: Progress = no_progress,
+    ) -> list[Result]:
+        """Call `work` on batches of such items, perhaps at once. The results are in order."""
+
     def keops(self) -> Reductions:
         """KeOps on this device. If it cannot work there, this or its first use raises."""
 
@@ -218,6 +228,15 @@ class Backend(Protocol):
 
     def distances(self, points: Array, centres: Array) -> Array:
         """Return (n, k) Euclidean distances, in the points' dtype."""
+
+    def thin(
+        self, weights: Array, groups: Array, squares: Array, rates: Array, slope: float
+    ) -> Array:
+        """Return the weights of a sample that stands in for all points, and 0 for the rest.
+
+        A point's chance is `weight * (rates[group] + slope * square)`, at most 1, and its weight
+        is divided by that. Its luck is a hash of its number.
+        """
 
     def sort_into_cells(self, weights: Array, groups: Array | None) -> tuple[Array, Array]:
         """Return the int32 rows of weight above 0, group by group, and the groups' edges."""

@@ -36,7 +36,9 @@ def lower_ms(data: Cost, settings: Settings) -> Iterator[tuple[float, HostArray]
     margin: the search may still find a collapsed optimum there.
     """
     hard = data.with_m(1)
-    start = fit_centres(hard, settings._replace(is_paper=False, population_size=4)).best.solution
+    start = fit_centres(
+        hard, settings._replace(is_paper=False, population_size=min(settings.population_size, 4))
+    ).best.solution
     if not is_small(data.shape[0], settings.k):
         hard = hard.over_cells(start, _TRIAL_CELLS)
     *trials, last = [m for m in _LADDER if m < data.m] or [(1 + data.m) / 2]

@@ -27,6 +27,7 @@ from gpuclust.centroids.placing import (
     map_chunks,
     working_bytes,
 )
+from gpuclust.centroids.wide import Span
 from gpuclust.devices import LabelsLikeInput, backend_for_fit, backend_for_new_rows, has_room, like
 from gpuclust.labels import inverse
 from gpuclust.points import METRICS, for_metric
@@ -45,6 +46,8 @@ from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import Array, Backend, HostArray
 
 _POPULATIONS = {"default": 4, "paper": 20}
+#: One set of many centres tries many moves by itself, so the population needs no more than these.
+_ENOUGH_CENTRES = 400
 #: Fuzzy weights u^m can fall to k^(1-m). Beyond e to minus this, they need float64.
 _FLOAT32_DECAY = 40
 #: With n d k this large a fit takes the CPU a few seconds, which repays starting a GPU.
@@ -139,8 +142,10 @@ class CentroidEstimator(
         needs_float64 = (m - 1) * math.log(settings.k) > _FLOAT32_DECAY
         for dtype in [np.float64] if needs_float64 else [np.float32, np.float64]:
             data = cost_in(dtype, m=m, is_spherical=self.metric == "cosine")
-            (best, history), self._m = self._search(data, settings)
-            del data
+            span = Span.of(data, settings)
+            (best, history), self._m = self._search(span.data, settings)
+            best = span.restore(best, data.with_m(self._m))
+            del data, span
             self._centres = best.solution
             labels, sizes, squares = take_census()
             if is_resolved(self._centres, sizes, squares):
@@ -190,11 +195,15 @@ class CentroidEstimator(
         check_choice("metric", self.metric, METRICS)
         check_choice("variant", self.variant, _POPULATIONS)
         check_choice("backend", self.backend, BACKEND_NAMES)
-        size = self.population_size
+        size = (
+            _POPULATIONS[self.variant] if self.population_size == "auto" else self.population_size
+        )
+        if self.population_size == "auto" and self.variant == "default":
+            size = min(size, math.ceil(_ENOUGH_CENTRES / self.n_clusters))
         return Settings(
             k=int(self.n_clusters),
             is_paper=self.variant == "paper",
-            population_size=_POPULATIONS[self.variant] if size == "auto" else int(size),
+            population_size=int(size),
             max_iter=int(self.max_iter),
             tol=float(self.tol),
             rng=as_generator(self.random_state),

@@ -32,6 +32,8 @@ _MOST_ROUNDS = 8
 _ROUND_GAINS = 5
 _STEPS_PER_ROUND = 3
 _PATIENCE = 12
+#: `tol` is in units of an average cluster's cost, or of one part in this many if that is more.
+_MOST_SHARES = 100
 
 
 class Settings(NamedTuple):
@@ -46,6 +48,11 @@ class Settings(NamedTuple):
     verbose: bool
     log_unit: float = 0.0  # of the points' frame
     log_cost_unit: float = 0.0
+
+    @property
+    def gain(self) -> float:
+        """The share of the cost that is worth searching for."""
+        return self.tol / min(self.k, _MOST_SHARES)
 
 
 def is_small(n_points: int, k: int) -> bool:
@@ -91,7 +98,7 @@ def _seed(data: Cost, settings: Settings) -> HostArray:
 def _search(
     objective: Objective, start: HostArray, settings: Settings, effort: int = 1
 ) -> Outcome[HostArray]:
-    gain = settings.tol / settings.k
+    gain = settings.gain
     if objective.hidden_cost:
         # A gain counts against the whole cost, of which cells show only a part.
         shown = objective.costs(start[None])[0]
@@ -111,7 +118,7 @@ def _search(
 
 def _search_cells(data: Cost, centres: HostArray, settings: Settings) -> Outcome[HostArray]:
     """Search on cells. While they hide much of the cost, cut them anew along the clusters found."""
-    history, gain = [], settings.tol / settings.k
+    history, gain = [], settings.gain
     per_centre = min(max(_CELL_VALUES // centres.shape[1], _FEWEST_CELLS), _MOST_CELLS)
     effort = data.shape[0] // (_POINTS_PER_CELL * max(per_centre * settings.k, 4 * LEAST_CELLS))
     effort = min(max(effort, 1), _MOST_EFFORT)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuclust.centroids.summary import Cut, cut_cells
+from gpuclust.centroids.summary import Cut, cut_cells, split_cells
+from gpuclust.points import even_sample
 from gpuclust.swarm.loop import Candidate
 from gpuclust_backends.protocol import (
     Array,
@@ -25,6 +26,8 @@ LEAST_CELLS = 256
 _MOST_STEPS = 1000
 #: Beyond a few dimensions, a point this many deviations out is a stray.
 _FEW_DIMENSIONS, _STRAY = 8, 4
+#: Cells are cut from a sample that gives each cluster's cost to about 1%.
+_SAMPLE_PER_CENTRE, _LEAST_CENTRES = 5000, 10
 
 #: Takes (k, d) centres down to a local optimum.
 Refine: TypeAlias = Callable[[HostArray], Candidate[HostArray]]
@@ -183,7 +186,7 @@ class Objective(Cost):
         dtype: np.dtype[Any] = self.points.dtype
         return dtype
 
-    @property
+    @cached_property
     def n_counted(self) -> int:
         return int(self.backend.xp.count_nonzero(self.weights))
 
@@ -218,14 +221,34 @@ class Objective(Cost):
         return self.backend.assign(self.points, self.backend.to_device(centres))
 
     def cells(self, centres: HostArray | None, count: int) -> CellMoments:
-        return self.cut(centres, count).cells
+        if centres is None:
+            return self.cut(centres, count).cells
+        groups, squares = self._groups(centres)
+        size = _SAMPLE_PER_CENTRE * max(len(centres), _LEAST_CENTRES)
+        weights = self._thinned(groups, squares, size)
+        return split_cells(self.backend, self.points, weights, count, groups)
 
     def cut(self, centres: HostArray | None, count: int) -> Cut:
         """The `cells`, and the points of each."""
-        groups = None if centres is None else self._groups(centres)
+        groups = None if centres is None else self._groups(centres)[0]
         return cut_cells(self.backend, self.points, self.weights, count, groups)
 
-    def _groups(self, centres: HostArray) -> Array:
+    def _thinned(self, groups: Array, squares: Array, size: int) -> Array:
+        """Weights for a sample of about `size` points, if that is far fewer than all.
+
+        Half is spread evenly over the groups, and half by cost, so no far or small cluster is lost.
+        """
+        backend, n = self.backend, self.n_counted
+        if n < 2 * size or not (usual := float(np.median(backend.to_host(even_sample(squares))))):
+            return self.weights
+        sizes = backend.xp.maximum(backend.xp.bincount(groups), 1)
+        rate = size / 2 / float(self.weights.sum())
+        return backend.thin(
+            self.weights, groups, squares, rate * n / len(sizes) / sizes, rate / usual
+        )
+
+    def _groups(self, centres: HostArray) -> tuple[Array, Array]:
+        """Each point's group, and its squared distance from its centre."""
         (k, d), xp = centres.shape, self.backend.xp
         groups, squares = self.assign(centres)
         # A cluster's strays get a cell of their own. They may be a small cluster that has no
@@ -235,10 +258,13 @@ class Objective(Cost):
             # A squared distance in Gaussian noise deviates by sqrt(2 / d) of its mean.
             limits = xp.bincount(groups, squares, k) / sizes * (1 + _STRAY * math.sqrt(2 / d))
             groups += groups + (squares > limits[groups])
-        return groups
+        return groups, squares
 
     def pick(self, places: HostArray) -> "Objective":
-        rows = self.backend.take(self.weights.nonzero()[0], places)
+        if self.n_counted == len(self.points):
+            rows = self.backend.to_device(places)
+        else:
+            rows = self.backend.take(self.weights.nonzero()[0], places)
         return self.over(self.points[rows], self.weights[rows])
 
     def bounds(self) -> tuple[HostArray, HostArray]:
@@ -251,4 +277,4 @@ class Objective(Cost):
 
 
 def _inertia(masses: HostArray, shifts: HostArray) -> HostArray:
-    return np.asarray(np.einsum("pk,pk->p", masses, np.einsum("pkd,pkd->pk", shifts, shifts)))
+    return np.asarray(np.vecdot(masses, np.vecdot(shifts, shifts)))

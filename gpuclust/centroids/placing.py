@@ -43,9 +43,9 @@ def choose_points(rows: Array, weights: HostArray, k: int) -> Chosen:
 
     Raises ValueError if fewer than k are distinct.
     """
-    counted = np.flatnonzero(weights > 0)
+    counted = range(len(weights)) if weights.all() else np.flatnonzero(weights)
     if not is_small(len(counted), k):
-        sample = rows_on_host(rows, even_sample(counted, max(4 * k, 64)))
+        sample = rows_on_host(rows, np.asarray(even_sample(counted, max(4 * k, 64))))
         if len(find_distinct(sample).first_rows) >= k:
             return Chosen(None, weights)
     points = collapse(rows, weights)
@@ -83,14 +83,15 @@ def frame_for(
 
 def _farthest(rows: Array, weights: HostArray) -> float:
     """The largest magnitude in the rows that have weight."""
-    backend, farthest = home_of(rows), 0.0
-    for where in backend.batches(*rows.shape):
+    backend = home_of(rows)
+
+    def measure(where: slice) -> float:
         some = rows[where]
         if not weights[where].all():
             some = backend.take(some, np.flatnonzero(weights[where]))
-        if len(some):
-            farthest = max(farthest, float(some.max()), -float(some.min()))
-    return farthest
+        return max(float(some.max()), -float(some.min())) if len(some) else 0.0
+
+    return max(backend.map_batches(measure, *rows.shape))
 
 
 def is_plain(frame: Frame) -> bool:
@@ -160,11 +161,11 @@ def map_chunks(
     dtype: DTypeLike = np.float64,
 ) -> list[Any]:
     """Call `work(where, points)` on the device. A row may make `width` values."""
-    results = []
-    for where in backend.batches(len(rows), rows.shape[1] + width):
-        results.append(work(where, place(frame, moved(rows[where], backend), dtype)))
-        progress(where.stop - where.start)
-    return results
+
+    def run(where: slice) -> Any:
+        return work(where, place(frame, moved(rows[where], backend), dtype))
+
+    return backend.map_batches(run, len(rows), rows.shape[1] + width, progress)
 
 
 def is_resolved(centres: HostArray, masses: HostArray, cost: float) -> bool:

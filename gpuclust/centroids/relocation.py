@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.centroids.objective import Objective
+from gpuclust_backends import HOST
 from gpuclust_backends.cpu.lanes import entry_kernel, summing_kernel
 from gpuclust_backends.cpu.threads import read_only
 from gpuclust_backends.protocol import HostArray
@@ -13,6 +14,10 @@ from gpuclust_backends.protocol import HostArray
 _GREED = 4
 #: A target recoils in full from a point within this many variances.
 _RECOIL = 4
+#: A flight of fewer moves is judged as a whole.
+_LEAST_JUDGED = 3
+#: The other centres close in when one is lost, which can halve the rise. This leaves a margin.
+_MERGE_SAVING = 3
 _TINY = np.finfo(float).tiny
 
 
@@ -27,6 +32,18 @@ class Survey(NamedTuple):
     labels: HostArray  # (n,)
     costs: HostArray  # (n,) weight times squared distance to the nearest centre
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether losing any centre would cost more than the worst cluster's whole error."""
+        return bool(self.utilities.min() > _MERGE_SAVING * self.errors.max())
+
+
+class Flights(NamedTuple):
+    """P copies of some centres, in which a few sources have gone to share a target's cluster."""
+
+    centres: HostArray  # (P, k, d)
+    targets: HostArray  # (P, k) of each source, and -1 for the other centres
+
 
 def survey(objective: Objective, centres: HostArray) -> Survey:
     """Measure (k, d) centres."""
@@ -37,8 +54,8 @@ def survey(objective: Objective, centres: HostArray) -> Survey:
     return Survey(centres, errors, utilities, variances, points, labels, squares * weights)
 
 
-def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostArray:
-    """Return (P, k, d) copies of the centres, in which up to `counts` (P,) have moved.
+def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> Flights:
+    """Move up to `counts` (P,) of the centres.
 
     A source and its target end up on opposite sides of the target's place, the source halfway
     to one of the target's points.
@@ -54,8 +71,33 @@ def relocate(seen: Survey, counts: HostArray, rng: np.random.Generator) -> HostA
     moved = np.repeat(seen.centres[None], len(counts), axis=0)
     is_taken = np.zeros((2, *shape), bool)
     known = seen.centres, seen.variances, read_only(seen.points)
-    _move(moved, *known, sources, targets, picks, counts, is_taken)
-    return moved
+    flights = Flights(moved, np.full(shape, -1))
+    _move(*flights, *known, sources, targets, picks, counts, is_taken)
+    return flights
+
+
+def keep_gains(objective: Objective, seen: Survey, fly: HostArray, targets: HostArray) -> HostArray:
+    """Undo the moves of a flight that did not pay, given the (k, d) centres that it ended at.
+
+    A removal or a split changes the cost only nearby. So each is judged on the points of the
+    centres around it, and the cheapest removals are paired anew with the best splits.
+    """
+    sources = np.flatnonzero(targets >= 0)
+    if (count := len(sources)) < _LEAST_JUDGED:
+        return fly
+    sites = np.concatenate((sources, targets[sources]))
+    site_of_centre = HOST.assign(seen.centres, seen.centres[sites])[0]
+    site_of_centre[sites] = np.arange(2 * count)
+    costs = objective.backend.to_host(objective.assign(fly)[1]) * objective.on_host[1]
+    rises = np.bincount(site_of_centre[seen.labels], costs - seen.costs, 2 * count)
+    removals, splits = rises[:count].argsort(), count + rises[count:].argsort()
+    if not (pays := rises[removals] + rises[splits] < 0).any():
+        return fly
+    is_kept = np.zeros(2 * count, bool)
+    is_kept[removals[pays]] = is_kept[splits[pays]] = True
+    centres = np.where(is_kept[site_of_centre, None], fly, seen.centres)
+    centres[sources[removals[pays]]] = fly[sources[splits[pays] - count]]
+    return centres
 
 
 @entry_kernel
@@ -80,6 +122,7 @@ def _square_gap(first: HostArray, second: HostArray) -> float:
 @entry_kernel
 def _move(
     moved: HostArray,
+    joined: HostArray,
     centres: HostArray,
     variances: HostArray,
     points: HostArray,
@@ -106,7 +149,7 @@ def _move(
                     moved[member, source, feature] = place[feature] + shift
                     moved[member, target, feature] = place[feature] - shift * min(recoil, 1.0)
                 is_moved[source] = is_moved[target] = True
-                left -= 1
+                joined[member, source], left = target, left - 1
                 break
 
             # The source is of little use only so long as its nearest neighbour stays.

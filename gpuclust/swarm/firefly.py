@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gpuclust.centroids.objective import Cost, Objective, Refine
-from gpuclust.centroids.relocation import Survey, relocate, survey
+from gpuclust.centroids.relocation import Survey, keep_gains, relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
 
@@ -34,23 +34,28 @@ def firefly(
     mass = float(objective.weights.sum())
 
     # Fireflies often share a place, or stay in theirs.
-    @lru_cache(2 * size)
+    @lru_cache(2 * size + 2)
     def surveyed(guide: int, place: bytes) -> Survey:
         return survey(guides[guide], np.frombuffer(place).reshape(start.shape).copy())
 
     for generation in itertools.count(1):
+        if all(surveyed(guide, best.solution.tobytes()).is_settled for guide in range(2)):
+            return
         gaps = 1 - best.cost / np.maximum(costs, _TINY)
         alphas = max(1, k / 16) * np.exp(-generation / (4 * (1 + 10 * gaps)))
         jumps = np.minimum(max(1, k / 4), 1 + alphas * np.abs(levy(rng.normal(size=(2, size)))))
-        trials = np.empty_like(flies)
-        for i, count in enumerate(jumps.astype(int)[:, None]):
-            if gaps[i] > 0:
-                flies[i] = _attract(objective, flies[i], best.solution, best.cost / mass)
-            # Fuzzy guidance alone misses some optima, and hard guidance alone misses others.
-            trials[i] = relocate(surveyed(int(rng.integers(2)), flies[i].tobytes()), count, rng)[0]
+        for i in np.flatnonzero(gaps > 0):
+            flies[i] = _attract(objective, flies[i], best.solution, best.cost / mass)
+        # Fuzzy guidance alone misses some optima, and hard guidance alone misses others.
+        views = [(generation % 2, fly.tobytes()) for fly in flies]
+        trials, targets = np.empty_like(flies), np.empty((size, k), int)
+        for view in dict.fromkeys(views):
+            some = [i for i in range(size) if views[i] == view]
+            trials[some], targets[some] = relocate(surveyed(*view), jumps[some].astype(int), rng)
         trials, trial_costs, _ = objective.descend(trials, _FUZZY_STEPS)
         leader = trial_costs.argmin()
-        trial_costs[leader], trials[leader] = refine(trials[leader])
+        kept = keep_gains(objective, surveyed(*views[leader]), trials[leader], targets[leader])
+        trial_costs[leader], trials[leader] = refine(kept)
         is_better = trial_costs < costs
         flies[is_better], costs[is_better] = trials[is_better], trial_costs[is_better]
         best = yield fittest(trial_costs, trials)

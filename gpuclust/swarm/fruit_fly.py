@@ -6,12 +6,14 @@ import math
 import numpy as np
 
 from gpuclust.centroids.objective import Cost, Objective, Refine
-from gpuclust.centroids.relocation import relocate, survey
+from gpuclust.centroids.relocation import keep_gains, relocate, survey
 from gpuclust.swarm.loop import Optimiser, fittest
 from gpuclust_backends.protocol import HostArray
 
 _F_PEAK = 3 / 7
 _LLOYD_STEPS = 3
+#: Moves are judged one by one, so even a narrow flight may try this share of the centres.
+_LEAST_SHARE = 1 / 24
 
 
 def f_density(x: float) -> float:
@@ -28,11 +30,13 @@ def fruit_fly(
     """
     best = yield refine(start)
     seen, failures = survey(objective, best.solution), 0
-    while True:
+    while not seen.is_settled:
         reach = f_density(_F_PEAK + 0.5 * failures) / f_density(_F_PEAK)
-        counts = rng.integers(math.ceil(reach * max(1, len(start) / 8)), size=size) + 1
-        flies, costs, _ = objective.descend(relocate(seen, counts, rng), _LLOYD_STEPS)
-        best = yield refine(flies[costs.argmin()])
+        counts = rng.integers(math.ceil(len(start) * max(reach / 8, _LEAST_SHARE)), size=size) + 1
+        flies, targets = relocate(seen, counts, rng)
+        flies, costs, _ = objective.descend(flies, _LLOYD_STEPS)
+        leader = costs.argmin()
+        best = yield refine(keep_gains(objective, seen, flies[leader], targets[leader]))
         if best.solution is seen.centres:
             failures += 1
         else:

@@ -1,5 +1,7 @@
 """The NumPy backend."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from types import ModuleType
 
 import numpy as np
@@ -12,9 +14,25 @@ from gpuclust_backends.cpu.contacts import contacts
 from gpuclust_backends.cpu.kdtree import KDTree
 from gpuclust_backends.cpu.lanes import HAS_AVX512
 from gpuclust_backends.cpu.loops import loop_over
-from gpuclust_backends.cpu.threads import fill_rows, gather, read_only, thread_count
+from gpuclust_backends.cpu.threads import (
+    fill_rows,
+    gather,
+    map_blocks,
+    one_thread,
+    read_only,
+    thread_count,
+)
 from gpuclust_backends.keops import Keops, KeopsIndex
-from gpuclust_backends.protocol import HostArray, NeighborIndex, SearchMethod, Tally, slices
+from gpuclust_backends.protocol import (
+    HostArray,
+    NeighborIndex,
+    Progress,
+    Result,
+    SearchMethod,
+    Tally,
+    no_progress,
+    slices,
+)
 from gpuclust_backends.steps.shared import SharedSteps
 
 #: Up to here a k-d tree prunes well at any size.
@@ -22,6 +40,8 @@ _TREE_DIMENSIONS = 8
 #: Exact search on tiles is chosen while n^2 (d + 16) stays below this: about a second of one core.
 _EXACT_WORK = 1e11
 _BATCH_VALUES = 1 << 20
+#: Batches that run side by side should each stay in one core's cache.
+_CACHED_VALUES, _LEAST_BATCH = 1 << 18, 256
 
 
 class NumpyBackend(SharedSteps):
@@ -56,6 +76,24 @@ class NumpyBackend(SharedSteps):
 
     def batches(self, count: int, values_each: int) -> list[slice]:
         return slices(count, _BATCH_VALUES // values_each)
+
+    def map_batches(
+        self,
+        work: Callable[[slice], Result],
+        count: int,
+        values_each: int,
+        progress: Progress = no_progress,
+    ) -> list[Result]:
+        size = max(_CACHED_VALUES // values_each, _LEAST_BATCH)
+        # Too few batches to keep all cores busy leave that to the kernels that they call.
+        is_many = count >= 2 * size * thread_count()
+
+        def run(start: int, stop: int) -> tuple[Result, int]:
+            with one_thread() if is_many else nullcontext():
+                return work(slice(start, stop)), stop - start
+
+        done = map_blocks(run, count, size, lambda result: progress(result[1]))
+        return [result for result, _ in done]
 
     def keops(self) -> Keops:
         return Keops()

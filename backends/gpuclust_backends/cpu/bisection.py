@@ -26,9 +26,7 @@ class _Scratch(NamedTuple):
 
 def sort_into_cells(weights: HostArray, groups: HostArray | None) -> tuple[HostArray, HostArray]:
     """See `Backend.sort_into_cells`."""
-    counted = np.arange(len(weights), dtype=np.int32)
-    if not weights.all():
-        counted = counted[weights > 0]
+    counted = np.flatnonzero(weights > 0).astype(np.int32)
     if groups is None:
         return counted, np.array([0, len(counted)])
     if len(counted) == len(weights):

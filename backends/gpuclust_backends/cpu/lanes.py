@@ -7,6 +7,7 @@ A width is a compile-time constant. An operand called `other` may be a vector or
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
 
+import ctypes
 import math
 from collections.abc import Callable
 from functools import partial
@@ -45,8 +46,9 @@ def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> HostArray:
     """Start on a cache line, since a vector load that straddles two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    # `memory.ctypes` is several times slower, which a small fit would feel.
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]

@@ -1,6 +1,5 @@
 """Passes that give each point to its nearest centre."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +12,10 @@ from gpuclust_backends.cpu.threads import map_work, read_only
 from gpuclust_backends.protocol import HostArray, Tally
 
 _EPSILON = float(np.finfo(np.float32).eps)
-#: A float32 distance below this may have lost terms to underflow.
-_UNDERFLOW = 1e-15
+#: A float32 square below this may have lost terms to underflow.
+_UNDERFLOW = 1e-25
+#: With a a distance and b its rounding error, (a + b)^2 <= (1 + this) (a^2 + b^2 / this).
+_MARGIN = 1e-4
 
 
 class _Scratch(NamedTuple):
@@ -37,8 +38,8 @@ def assign(points: HostArray, centres: HostArray) -> tuple[HostArray, HostArray]
     exact = np.array(centres, np.float64, order="C")
     with np.errstate(over="ignore"):
         rounded = strips.in_groups(exact, np.float32)
-        lengths = np.sqrt(np.einsum("kd,kd->k", exact, exact))
-    inputs = read_only(np.ascontiguousarray(points)), exact, rounded, lengths
+        slacks = np.einsum("kd,kd->k", exact, exact) * (8 * _EPSILON**2 / _MARGIN) + _UNDERFLOW
+    inputs = read_only(np.ascontiguousarray(points)), exact, rounded, slacks
 
     def work(start: int, stop: int) -> None:
         _assign(start, stop, *inputs, labels, squares, _Scratch.of(rounded))
@@ -68,13 +69,12 @@ def _tally(
     out: Tally,
     scratch: _Scratch,
 ) -> None:
-    (sets, k), d = out.masses.shape, points.shape[1]
+    sets, d = len(centres), points.shape[1]
     for first in range(start, stop, WIDTH):
         count = WIDTH if first + WIDTH < stop else stop - first
         strips.pack(points, first, count, scratch.strip)
         for member in range(sets):
-            strips.measure(scratch.strip, centres[member], scratch.squares)
-            strips.two_nearest(scratch.squares, k, scratch.labels, scratch.least)
+            strips.two_nearest(scratch.strip, centres[member], scratch.labels, scratch.least)
             for lane in range(count):
                 label, weight = np.uint32(scratch.labels[lane]), weights[first + lane]
                 nearest, second = scratch.least[0, lane], scratch.least[1, lane]
@@ -102,29 +102,29 @@ def _assign(
     points: HostArray,
     exact: HostArray,
     rounded: HostArray,
-    lengths: HostArray,
+    slacks: HostArray,
     labels: HostArray,
     squares: HostArray,
     scratch: _Scratch,
 ) -> None:
     k, d = exact.shape
+    growth = (1 + _MARGIN) * (1 + (d + 8) * _EPSILON) ** 2
     for first in range(start, stop, WIDTH):
-        count = WIDTH if first + WIDTH < stop else stop - first
+        count, is_measured = WIDTH if first + WIDTH < stop else stop - first, False
         strips.pack(points, first, count, scratch.strip)
-        strips.measure(scratch.strip, rounded, scratch.squares)
-        strips.two_nearest(scratch.squares, k, scratch.labels, scratch.least)
+        strips.two_nearest(scratch.strip, rounded, scratch.labels, scratch.least)
         for lane in range(count):
-            row, label = first + lane, scratch.labels[lane]
+            row, label = first + lane, np.uint32(scratch.labels[lane])
             square = _square(points, row, exact, label)
             # No nearer centre can seem farther than this, after rounding coordinates and sums.
-            reach = math.sqrt(square) * (1 + (d + 8) * _EPSILON)
-            reach += 2 * _EPSILON * lengths[label] + _UNDERFLOW
-            limit = np.float32(reach * reach)
+            limit = np.float32(growth * (square + slacks[label]))
             if not scratch.least[1, lane] > limit:
-                square = np.inf
+                if not is_measured:
+                    strips.measure(scratch.strip, rounded, scratch.squares)
+                square, is_measured = np.inf, True
                 for centre in range(k):
                     if not scratch.squares[centre, lane] > limit:
                         rival = _square(points, row, exact, centre)
                         if rival < square:
-                            label, square = centre, rival
+                            label, square = np.uint32(centre), rival
             labels[row], squares[row] = label, square

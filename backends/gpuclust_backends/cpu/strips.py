@@ -21,10 +21,10 @@ WIDTH, GROUP = (32 if lanes.HAS_AVX512 else 16), 4
 
 
 def in_groups(centres: HostArray, dtype: DTypeLike) -> HostArray:
-    """Copy (..., k, d) centres, adding rows of zeros to fill the last group."""
+    """Copy (..., k, d) centres, filling the last group with ones that are infinitely far."""
     *sets, k, d = centres.shape
-    padded = np.zeros((*sets, -(-k // GROUP) * GROUP, d), dtype)
-    padded[..., :k, :] = centres
+    padded = np.empty((*sets, -(-k // GROUP) * GROUP, d), dtype)
+    padded[..., :k, :], padded[..., k:, :] = centres, np.inf
     return padded
 
 
@@ -71,33 +71,39 @@ def _add_square(total: Any, column: Any, coordinate: float) -> Any:
 
 
 @inner_kernel
-def measure(strip: HostArray, centres: HostArray, squares: HostArray) -> None:
-    """Fill (len(centres), WIDTH) `squares`, for centres from `in_groups`."""
-    for group in range(len(centres) // GROUP):
-        first = group * GROUP
-        s0 = s1 = s2 = s3 = lanes.full(WIDTH, strip.dtype.type(0))
-        for feature in range(len(strip)):
-            column = lanes.load(strip, feature * WIDTH, WIDTH)
-            s0 = _add_square(s0, column, centres[first, feature])
-            s1 = _add_square(s1, column, centres[first + 1, feature])
-            s2 = _add_square(s2, column, centres[first + 2, feature])
-            s3 = _add_square(s3, column, centres[first + 3, feature])
-        lanes.store(squares, first * WIDTH, s0)
-        lanes.store(squares, (first + 1) * WIDTH, s1)
-        lanes.store(squares, (first + 2) * WIDTH, s2)
-        lanes.store(squares, (first + 3) * WIDTH, s3)
+def _squares(strip: HostArray, centres: HostArray, first: int) -> tuple[Any, Any, Any, Any]:
+    """The squared distances to the group of centres that starts at `first`."""
+    s0 = s1 = s2 = s3 = lanes.full(WIDTH, strip.dtype.type(0))
+    for feature in range(len(strip)):
+        column = lanes.load(strip, feature * WIDTH, WIDTH)
+        s0 = _add_square(s0, column, centres[first, feature])
+        s1 = _add_square(s1, column, centres[first + 1, feature])
+        s2 = _add_square(s2, column, centres[first + 2, feature])
+        s3 = _add_square(s3, column, centres[first + 3, feature])
+    return s0, s1, s2, s3
 
 
 @inner_kernel
-def two_nearest(squares: HostArray, k: int, labels: HostArray, least: HostArray) -> None:
+def measure(strip: HostArray, centres: HostArray, squares: HostArray) -> None:
+    """Fill (len(centres), WIDTH) `squares`, for centres from `in_groups`."""
+    for group in range(len(centres) // GROUP):
+        found = _squares(strip, centres, group * GROUP)
+        for place in range(GROUP):
+            lanes.store(squares, (group * GROUP + place) * WIDTH, found[place])
+
+
+@inner_kernel
+def two_nearest(strip: HostArray, centres: HostArray, labels: HostArray, least: HostArray) -> None:
     """Put each lane's nearest centre in `labels`, and its two least squares in `least`'s rows."""
-    first = second = lanes.full(WIDTH, squares.dtype.type(np.inf))
+    first = second = lanes.full(WIDTH, strip.dtype.type(np.inf))
     label = lanes.full(WIDTH, np.int32(0))
-    for centre in range(k):
-        square = lanes.load(squares, centre * WIDTH, WIDTH)
-        label = lanes.where(lanes.at_most(first, square), label, centre)
-        second = lane_math.minimum(second, lane_math.maximum(first, square))
-        first = lane_math.minimum(first, square)
+    for group in range(len(centres) // GROUP):
+        found = _squares(strip, centres, group * GROUP)
+        for place in range(GROUP):
+            square, centre = found[place], lanes.full(WIDTH, np.int32(group * GROUP + place))
+            label = lanes.where(lanes.less(square, first), centre, label)
+            second = lane_math.minimum(second, lane_math.maximum(first, square))
+            first = lane_math.minimum(first, square)
     lanes.store(labels, 0, label)
     lanes.store(least, 0, first)
     lanes.store(least, WIDTH, second)

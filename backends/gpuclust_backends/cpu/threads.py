@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import numba
 import numpy as np
 
-from gpuclust_backends.protocol import HostArray
-
-Result = TypeVar("Result")
+from gpuclust_backends.protocol import HostArray, Result
 
 _ROWS_PER_BLOCK = 1 << 15
 #: Multiply-adds in about half a millisecond.

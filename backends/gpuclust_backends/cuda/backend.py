@@ -1,5 +1,6 @@
 """The CuPy backend."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,7 +12,16 @@ from gpuclust_backends.cuda.gpu import Gpu
 from gpuclust_backends.cuda.kdtree import KDTree
 from gpuclust_backends.cuda.tiles import NARROW
 from gpuclust_backends.keops import Keops, KeopsIndex
-from gpuclust_backends.protocol import Array, HostArray, NeighborIndex, SearchMethod, Tally
+from gpuclust_backends.protocol import (
+    Array,
+    HostArray,
+    NeighborIndex,
+    Progress,
+    Result,
+    SearchMethod,
+    Tally,
+    no_progress,
+)
 from gpuclust_backends.steps.shared import SharedSteps
 
 #: Up to here a k-d tree prunes well at any size.
@@ -50,6 +60,19 @@ class CupyBackend(SharedSteps):
 
     def batches(self, count: int, values_each: int) -> list[slice]:
         return self.gpu.batches(count, 8 * values_each)
+
+    def map_batches(
+        self,
+        work: Callable[[slice], Result],
+        count: int,
+        values_each: int,
+        progress: Progress = no_progress,
+    ) -> list[Result]:
+        results = []
+        for where in self.batches(count, values_each):
+            results.append(work(where))
+            progress(where.stop - where.start)
+        return results
 
     def tally(self, points: Array, weights: Array, centres: Array, m: float) -> Tally:
         if m == 1:

@@ -1,4 +1,4 @@
-"""Bodies that turn one row of the input into a point."""
+"""Bodies that turn one row of the input into a point, or weigh it."""
 
 import math
 
@@ -6,6 +6,7 @@ from gpuclust_backends.protocol import Array
 
 #: Squared distances between points within this range fit in float32.
 _FARTHEST = 1e15
+_MASK = 2**32 - 1
 
 
 def to_unit_length(i: int, directions: Array, rows: Array) -> None:
@@ -43,3 +44,13 @@ def place_row(point: Array, row: Array, origin: Array, factors: tuple[float, flo
         value = (row[column] - origin[column]) * factors[0] * factors[1]
         value = value if value < _FARTHEST else _FARTHEST
         point[column] = value if value > -_FARTHEST else -_FARTHEST
+
+
+def thin(
+    i: int, kept: Array, weights: Array, groups: Array, squares: Array, rates: Array, slope: float
+) -> None:
+    chance = min(weights[i] * (rates[groups[i]] + slope * squares[i]), 1.0)
+    luck = (i * 0x61C88647) & _MASK
+    luck = ((luck ^ (luck >> 15)) * 0x2C1B3C6D) & _MASK
+    luck = ((luck ^ (luck >> 13)) * 0x297A2D39) & _MASK
+    kept[i] = weights[i] / chance if luck < chance * 2.0**32 else 0.0

@@ -37,6 +37,12 @@ class SharedSteps(ABC):
             return self.fill(row_steps.place, points, rows, origin, factors)
         return self.fill(row_steps.place_chosen, points, rows, origin, factors, which)
 
+    def thin(
+        self, weights: Array, groups: Array, squares: Array, rates: Array, slope: float
+    ) -> Array:
+        kept = self.xp.empty(len(weights))
+        return self.fill(row_steps.thin, kept, weights, groups, squares, rates, slope)
+
     def adaptive_k(self, graph: Neighbors, ratio_limits: Array, least: int) -> Array:
         k = self.xp.empty(len(graph.indices), np.int32)
         return self.fill(flinca.adaptive_k, k, *graph, ratio_limits, least)
