@@ -46,6 +46,8 @@ SCATTERED = ROWS * 37 % 61 * 13 + 5
         ("ticket", [f"PC {v}" if v % 4 == 0 else v for v in SCATTERED], "codes such as 'PC 512'"),
         ("seat", [f"{value}{'CF'[value % 2]}" for value in SCATTERED], "text"),
         ("city", ["Oslo", "", "7"] * 19 + ["Rome"] * 3, "text"),
+        ("host", [f"192.168.100.{100 + value % 150}" for value in SCATTERED], "text"),
+        ("sold", ["01-Feb-24", "13-Feb-24"] * 30, "dates"),
         ("sold", ["01.02.2024", "13.02.2024"] * 30, "dates"),
         ("sold", 20240101 + ROWS % 5 * 100 + ROWS * 5 % 28, "dates"),
         ("created_at", SCATTERED * 1000.5 + 1.7e9, "dates"),
@@ -147,6 +149,11 @@ def test_parquet_types(tmp_path):
     assert not features.is_embedding
     expected = np.column_stack((SCATTERED / 4, SCATTERED, VALUES[:, :2]))
     np.testing.assert_array_equal(features.values, expected)
+
+
+def test_a_gap_code_is_known_in_single_precision(tmp_path):
+    path = parquet(tmp_path, rain=np.float32([1.5, -999.9, 2.5]))
+    np.testing.assert_array_equal(features_of(path).values[:, 0], [1.5, np.nan, 2.5])
 
 
 @pytest.mark.parametrize("form", ["lists", "text", "named axes", "many columns"])

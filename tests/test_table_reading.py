@@ -80,6 +80,12 @@ NAMED_FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "footnotes": CLEAN + "\nSource: a survey, 2024\n* estimated\n",
     "repeated header": delimited([HEADER, *rows()[:30], HEADER, *rows()[30:]]),
+    "joined files with marks": "".join(
+        "\ufeff" + delimited([HEADER, *part]) for part in (rows()[:30], rows()[30:])
+    ),
+    "pandas aggregates": delimited(
+        [["", *NAMES], ["", *["mean"] * 3], ["plot", *[""] * 3], *([r[0], *r[2:]] for r in rows())]
+    ),
     "pandas index": delimited([["", *HEADER], *([at * 3, *row] for at, row in enumerate(rows()))]),
     "R row names": delimited([HEADER[1:], *rows()], " ", quoting=1),
     "lists in cells": CLEAN.replace('"ash, white"', "fir").replace("fir", "a;b;c;d;e;f;g|h"),
@@ -145,6 +151,7 @@ def test_forms_without_names(tmp_path, form):
         ("a;b\n1.205;3\n950;4\n", {"decimal": ","}, [[1205, 3], [950, 4]]),
         ("a;b\n1.205;3\n950;4\n", {"decimal": "."}, [[1.205, 3], [950, 4]]),
         ("a;b\n1.205;3\n1.200.000;4\n", {}, [[1205, 3], [1.2e6, 4]]),
+        ("a;b\n1.205.000;3\n21.200.000,5 €;4\n", {}, [[1.205e6, 3], [21_200_000.5, 4]]),
         ('a,b\n"1,205",3\n950,4\n', {}, [[1205, 3], [950, 4]]),
         ("a,b\n1.205,3\n2.750,4\n", {}, [[1.205, 3], [2.75, 4]]),
         ("0,1,2\n5,1,2\n0,7,4\n", {}, [[5, 1, 2], [0, 7, 4]]),
@@ -156,6 +163,7 @@ def test_forms_without_names(tmp_path, form):
         ("a,b\n,3\n2,4\n5,#DIV/0!\ninf,1\n", {}, [[np.nan, 3], [2, 4], [5, np.nan], [np.nan, 1]]),
         ("NA,1.5\n2,4.5\n3,1.5\n", {}, [[np.nan, 1.5], [2, 4.5], [3, 1.5]]),
         ("a\n5\n-999\n7\n", {}, [[5], [np.nan], [7]]),
+        ("a\n5\n-99.9\n-9999.99\n7\n", {}, [[5], [np.nan], [np.nan], [7]]),
         ("a\n-50\n-99\n40\n", {}, [[-50], [-99], [40]]),
         ("a\n5\n0\n7\nx1\n", {"missing": ("0", "x1")}, [[5], [np.nan], [7], [np.nan]]),
         ("a\n5\n<0.5\n7\n", {"skip_unreadable": True}, [[5], [np.nan], [7]]),
@@ -180,6 +188,8 @@ def test_values(tmp_path, text, reading, expected):
         (with_column("lead", ["<0.5"] * 60), "'lead' has '<0.5' in data row 1"),
         (with_column("mass", ["2 kg", "300 g"] * 30), "mixes the units"),
         (with_column("pay", [900, 800, "1.5k"] * 20), "'pay' has '1.5k' in data row 3"),
+        (with_column("emb", [str(np.arange(2000.0))] * 60), "'emb' has lists that were cut short"),
+        (CLEAN + "id,name,score,weight,height\n" + BODY, "row 61 repeats the header in another"),
         (CLEAN + "61,ash, white,1.5,2.5,3.5\n", "data row 61 has more cells"),
         (CLEAN + BODY * 10 + "1,2,3,4,5,6\n", "data row 661 has more cells"),
         (savetxt() + "1.5 2.5\n", "data row 61 has fewer cells"),

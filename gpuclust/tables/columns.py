@@ -12,7 +12,9 @@ from gpuclust.wording import listed
 from gpuclust_backends.protocol import HostArray
 
 _SAMPLE_CELLS = 500
-_DATE = r"^\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d{4}-\d\d\s*$|\d\d?:\d\d)"
+_DATE = r"^\s*(\d{1,4}[-/.](\d\d?|\p{L}{3})[-/.]\d{1,4}|\d{4}-\d\d\s*$|\d\d?:\d\d)"
+#: 192.168.100.101 would pass for a number with grouped digits.
+_IP_ADDRESS = r"^\s*({0}\.){{3}}{0}\s*$".format(r"(25[0-5]|2[0-4]\d|1?\d?\d)")
 _FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _VECTOR = r"^\s*\[[\s,0-9.eE+-]*[0-9][\s.,]*\]\s*$"
 
@@ -113,6 +115,8 @@ def _classify_text(column: Column) -> Column:
         column.kind, column.values = Kind.EMPTY, np.full(len(cells), np.nan)
     elif sample.cast(pl.Float64, strict=False).count() >= half:
         column.kind = Kind.NUMBERS
+    elif sample.str.contains(_IP_ADDRESS).sum() > half:
+        column.kind = Kind.TEXT
     elif sample.str.contains(_DATE).sum() > half:
         column.kind = Kind.DATES
     elif numbers.looks_numeric(sample, any_unit=True).sum() >= half:
@@ -122,6 +126,8 @@ def _classify_text(column: Column) -> Column:
     elif sample.str.contains(_VECTOR).all():
         entries = cells.str.extract_all(r"[^\s,\[\]]+")
         _stack(column, entries.cast(pl.List(pl.Float64), strict=False))
+        if sample.str.contains("...", literal=True).any():
+            column.fault = "has lists that were cut short with '...'. Save the table as Parquet"
     return column
 
 

@@ -1,15 +1,19 @@
 """The numbers that chosen columns supply, and an account of what was done to get them."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.tables.columns import Column, Kind, without_gap_codes
-from gpuclust.tables.gaps import is_gap_code
 from gpuclust.tables.table import Matrix, unnamed
 from gpuclust.wording import counted
 from gpuclust_backends.protocol import HostArray
+
+#: The usual codes for a gap, which count as such only far below a column's other values.
+_GAP_CODE = re.compile(r"-99+(\.9+)?|-999\.25")
 
 
 class Input(NamedTuple):
@@ -60,6 +64,7 @@ def from_matrix(matrix: Matrix, positions: list[int], missing: tuple[str, ...]) 
 
 def from_columns(columns: list[Column], totals: HostArray, skip_unreadable: bool) -> Features:
     """Put columns side by side. Raises for one that cannot be read as numbers."""
+    _refuse_reordered_header(columns)
     warnings = [text for c in columns if (text := _check(c, totals, skip_unreadable))]
     # Filling a transposed array and then turning it is several times quicker than column_stack.
     blocks = [column.values.reshape(len(column.cells), -1) for column in columns]
@@ -86,13 +91,38 @@ def replace_gap_codes(features: Features) -> None:
         low, high = float(lows[start]), float(highs[start])
         if source.width > 1 or np.isnan(low):
             continue
-        while is_gap_code(low, features.values[:, start], source.span):
+        while _is_gap_code(low, features.values[:, start], source.span):
             features.values = np.require(features.values, requirements="W")
             values = features.values[:, start]
             values[values == low] = np.nan
             features.warnings.append(f"Column {source.name!r} has {low:g}, which counts as a gap.")
             low = float(np.fmin.reduce(values))
         features.inputs[index] = source._replace(span=(low, high))
+
+
+def _is_gap_code(least: float, values: HostArray, span: tuple[float, float] | None) -> bool:
+    """Whether a column's least value is a code, judged by the usual span or the other values."""
+    # Seven digits are what float32 keeps of -999.9.
+    if not _GAP_CODE.fullmatch(f"{least:.7g}"):
+        return False
+    others = np.array(span) if span else values[values > least]
+    return bool(others.size and (others.min() >= 0 or others.min() - least > np.ptp(others)))
+
+
+def _refuse_reordered_header(columns: list[Column]) -> None:
+    """Files that were joined end to end may have had their columns in different orders."""
+    names = {column.name for column in columns}
+    misplaced = Counter(
+        int(row)
+        for column in columns
+        if column.words.size
+        for row in column.words[column.cells[column.words].is_in(list(names - {column.name}))]
+    )
+    if rows := [row for row, count in misplaced.items() if count > 1]:
+        raise ValueError(
+            f"Data row {min(rows) + 1:,} repeats the header in another order, so the cells below "
+            "it are in the wrong columns. Join the tables by their column names."
+        )
 
 
 def _check(column: Column, totals: HostArray, skip_unreadable: bool) -> str | None:

@@ -20,8 +20,6 @@ _FEWEST_DONORS = 50
 _DONOR_CELLS = 20_000
 _MOST_BLENDED = 20
 _BLOCK_ROWS = 256
-#: The usual codes for a gap, which count as such only far below a column's other values.
-_GAP_CODES = (-99, -999, -999.25, -999.9, -9999, -99999, -999999)
 
 
 class Donors(NamedTuple):
@@ -36,14 +34,6 @@ class Filled(NamedTuple):
 
     values: HostArray
     is_stranger: HostArray  # (n,) had gaps, and no donor is like it
-
-
-def is_gap_code(least: float, values: HostArray, span: tuple[float, float] | None) -> bool:
-    """Whether a column's least value is a code, judged by the usual span or the other values."""
-    if least not in _GAP_CODES:
-        return False
-    others = np.array(span) if span else values[values > least]
-    return bool(others.size and (others.min() >= 0 or others.min() - least > np.ptp(others)))
 
 
 def rows_to_fit(is_complete: HostArray, is_stranger: HostArray) -> HostArray:

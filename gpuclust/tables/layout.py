@@ -154,9 +154,12 @@ def _find_start(
     if candidates and has_header is not False:
         header_row = _best_header(head, lines, candidates)
         first = header_row + 1
-        # Under two rows of names, pandas gives the index's name a row of its own.
-        if header_row and first < first_full and not kinds.is_filled[header_row, 0]:
-            first += int(n_filled[first] == 1 and kinds.is_text[first, 0])
+        if not kinds.is_filled[header_row, 0]:
+            # pandas leaves the index blank in each row of names. Under two, it names the index.
+            is_more_names = ~kinds.is_filled[:, 0] & (n_texts > 0) & (n_numbers == 0)
+            first += int(is_more_names[first:].argmin()) if first < first_full else 0
+            if 1 < first < first_full:
+                first += int(n_filled[first] == 1 and kinds.is_text[first, 0])
         while (
             first < first_full and not n_numbers[first] and _is_subheading(head[first], is_numeric)
         ):

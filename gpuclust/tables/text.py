@@ -68,7 +68,8 @@ def _decode(content: bytes, given: str | None) -> tuple[str, str]:
     if encoding is None:
         raise ValueError(f"it is not Unicode text, Parquet, a workbook or a NumPy file. {advice}")
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding
+        # Files that were joined end to end keep their byte order marks.
+        return content.decode(encoding).removeprefix("\ufeff").replace("\n\ufeff", "\n"), encoding
     except (LookupError, UnicodeDecodeError) as error:
         raise ValueError(f"{error}. {advice}") from error
 
