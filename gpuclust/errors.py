@@ -1,6 +1,12 @@
-"""Errors that say where in the input they are."""
+"""Refusing bad input."""
 
 from typing import Self
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise ValueError with the fault unless the condition holds."""
+    if not condition:
+        raise ValueError(fault)
 
 
 class RowError(ValueError):

@@ -32,10 +32,10 @@ from gpuclust.confidence import confidence
 from gpuclust.dask.clusters import local_cluster
 from gpuclust.progress import progress_bar
 from gpuclust.report import ReportData, write_report
-from gpuclust.tables.folder import Piece, as_table, find_pieces
+from gpuclust.tables.folder import Piece, find_pieces
 from gpuclust.tables.preparation import Preparation
 from gpuclust.tables.recipe import to_recipe
-from gpuclust.tables.table import Table
+from gpuclust.tables.table import Table, parquet_table
 from gpuclust.wording import counted
 
 #: Columns, scales and donors are learnt from so many rows, or fewer if they are long.
@@ -117,7 +117,7 @@ def _sample(pieces: Sequence[Piece]) -> Table:
     frames = dask.compute(*(draw(piece, share, seed) for seed, piece in enumerate(pieces)))
     indexes = sorted({name for piece in pieces for name in piece.index_names})
     try:
-        return as_table(pl.concat(frames, how="diagonal_relaxed", rechunk=True), indexes)
+        return parquet_table(pl.concat(frames, how="diagonal_relaxed", rechunk=True), indexes)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"The files' columns differ in type: {error}.") from error
 

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from typing import NamedTuple
 
-from gpuclust.tables.choosing import Choice, choose_features, match_name
+from gpuclust.tables.choosing import Choice, choose_features
 from gpuclust.tables.features import Features
+from gpuclust.tables.names import match_name
 from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.reading import read_source
 from gpuclust.tables.table import Reading, Source

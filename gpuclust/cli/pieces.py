@@ -13,10 +13,10 @@ from gpuclust.flinca.confidence import Densities
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.tables.choosing import Choice
 from gpuclust.tables.features import Features
-from gpuclust.tables.folder import Piece, as_table
+from gpuclust.tables.folder import Piece
 from gpuclust.tables.matching import match_features
 from gpuclust.tables.preparation import Measured, Points, Preparation
-from gpuclust.tables.table import Reading, Table
+from gpuclust.tables.table import Reading, Table, parquet_table
 from gpuclust.tables.writing import Labels, write_labels
 from gpuclust_backends.cpu.threads import one_thread
 from gpuclust_backends.protocol import HostArray
@@ -69,7 +69,7 @@ class Steps:
     def _prepare(self, piece: Piece, source: Table) -> tuple[Features, Measured, Points]:
         # Among fewer columns, a name that had to be made distinct would come out otherwise.
         names = [expected.name for expected in self.preparation.inputs]
-        used = as_table(source.cells[self.columns])._replace(header=names)
+        used = parquet_table(source.cells[self.columns])._replace(header=names)
         try:
             features = match_features(used, self.reading, Choice(), self.preparation)
         except ValueError as error:

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import __version__
 from gpuclust.atomic import replacing
+from gpuclust.errors import require
 from gpuclust.model_file import archive, parameters
-from gpuclust.model_file.fields import Reader, require
+from gpuclust.model_file.fields import Reader
 from gpuclust.model_file.layouts import LAYOUTS, layout_of
 from gpuclust_backends import BACKEND_NAMES
 

@@ -10,14 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuclust.errors import require
 from gpuclust.model_file.archive import Archive
 from gpuclust_backends.protocol import HostArray
-
-
-def require(condition: object, fault: str) -> None:
-    """Raise ValueError with the fault unless the condition holds."""
-    if not condition:
-        raise ValueError(fault)
 
 
 class Field(NamedTuple):

@@ -9,10 +9,11 @@ import numpy as np
 from gpuclust.affinity.estimator import TLBOAffinityPropagation
 from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
 from gpuclust.centroids.kmeans import FruitFlyKMeans
+from gpuclust.errors import require
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.flinca.hierarchy import Hierarchy
 from gpuclust.flinca.lookup import Lookup
-from gpuclust.model_file.fields import Field, require
+from gpuclust.model_file.fields import Field
 from gpuclust.points import METRICS, Frame
 
 State = dict[str, Any]

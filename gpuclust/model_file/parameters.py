@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.errors import require
 from gpuclust.model_file.archive import Archive
-from gpuclust.model_file.fields import require
 from gpuclust_backends.protocol import HostArray
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 from gpuclust.plot.data import Clusters, float_rows
 from gpuclust.points import even_sample
 from gpuclust.tables.wild import tame_range
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, slices
 
 #: A larger table is sampled down to about this many values, with this many rows of each cluster.
 _MOST_VALUES, _LEAST_ROWS = 12_000_000, 200
@@ -103,13 +103,13 @@ def _moments(
     They are scaled up from `rows` to all rows.
     """
     k, labels = len(clusters.sizes), clusters.labels[rows]
-    moments, step = np.zeros((2, 3, k, table.shape[1])), 1 + _BLOCK_VALUES // table.shape[1]
-    for start in range(0, len(rows), step):
-        values = float_rows(table, rows[start : start + step])
+    moments = np.zeros((2, 3, k, table.shape[1]))
+    for block in slices(len(rows), 1 + _BLOCK_VALUES // table.shape[1]):
+        values = float_rows(table, rows[block])
         is_wild = (values < bounds[0]) | (values > bounds[1])
         values = values / unit - origin
         # The rows come by cluster, so a block holds only a few.
-        own = labels[start : start + step]
+        own = labels[block]
         adder = csc_array((np.ones(len(own)), own - own[0], np.arange(len(own) + 1)))
         for kind, is_taken in zip(moments, (~is_wild & ~np.isnan(values), is_wild), strict=True):
             if is_taken.any():

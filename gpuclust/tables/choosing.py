@@ -1,29 +1,20 @@
 """Which columns of a file are features."""
 
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.points import even_sample
 from gpuclust.tables.columns import Column, Kind, read_columns
+from gpuclust.tables.embeddings import EMBEDDING_COLUMNS, embedding_among, is_wide
 from gpuclust.tables.features import Features, from_columns, from_matrix, replace_gap_codes
+from gpuclust.tables.names import find_column
 from gpuclust.tables.roles import why_no_measurement
 from gpuclust.tables.table import Matrix, Reading, Source, Table
 from gpuclust.tables.totals import find_totals
 from gpuclust.wording import listed
 from gpuclust_backends.protocol import HostArray
-
-#: This many columns of like spread are taken for an embedding, whose axes share a unit.
-_EMBEDDING_COLUMNS = 64
-_LIKE_SPREAD = 10
-#: A vector, or columns named as an embedding's axes, this wide is not mixed with other columns.
-_WIDE = 16
-_AXIS_NAME = re.compile(r"(?i)(.*[\W_])?(emb\w*|vec(tor)?|latent|dim|pca?|umap|t-?sne)[\W_]?")
 
 
 class Choice(NamedTuple):
@@ -49,8 +40,8 @@ def choose_features(source: Source, reading: Reading, choice: Choice) -> Feature
     used = [columns[at] for at in positions]
     reasons = {} if wanted else _reasons_to_leave_out(source, used, totals)
     used = [column for column in used if column.name not in reasons]
-    embedding = _embedding_among(used, is_chosen=bool(wanted))
-    if not wanted and sum(map(_width, embedding)) >= _WIDE:
+    embedding = embedding_among(used, is_chosen=bool(wanted))
+    if not wanted and is_wide(embedding):
         axes = {column.name for column in embedding}
         reasons |= {c.name: "beside an embedding" for c in used if c.name not in axes}
         used = embedding
@@ -66,25 +57,6 @@ def choose_features(source: Source, reading: Reading, choice: Choice) -> Feature
     features.left_out = {name: why for name, why in reasons.items() if why}
     replace_gap_codes(features)
     return features
-
-
-def find_column(names: Sequence[str], name: str) -> int:
-    """A column's position. Case, spacing and punctuation matter only where names differ by them."""
-    if (position := match_name(names, name)) is None:
-        raise ValueError(f"There is no column {name!r}. The columns are: {listed(names, 30)}.")
-    return position
-
-
-def match_name(names: Sequence[str], name: str) -> int | None:
-    """As `find_column`, or None."""
-    if name in names:
-        return names.index(name)
-    alike = [position for position, other in enumerate(names) if _key(other) == _key(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray) -> dict[str, str]:
@@ -114,9 +86,8 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
         for name, share in shares.items()
         if share < fullest / 2
     }
-    reasons |= dict.fromkeys(
-        _flags([c for c in columns if c.name not in reasons], totals), Kind.FLAGS.value
-    )
+    left = [column for column in columns if column.name not in reasons]
+    reasons |= dict.fromkeys(_zero_one_columns(left, totals), Kind.FLAGS.value)
     if len(reasons) == len(columns):
         # With nothing else to go by, a table of flags or of equal rows can still be clustered.
         for last_resort in (Kind.FLAGS.value, "constant"):
@@ -125,9 +96,9 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
     return {column.name: reasons[column.name] for column in columns if column.name in reasons}
 
 
-def _flags(columns: list[Column], totals: HostArray) -> list[str]:
+def _zero_one_columns(columns: list[Column], totals: HostArray) -> list[str]:
     """Columns of 0 and 1 beside measurements. Each would cut every cluster in two."""
-    if len(columns) >= _EMBEDDING_COLUMNS:
+    if len(columns) >= EMBEDDING_COLUMNS:
         return []
     numeric = [column for column in columns if column.kind is Kind.NUMBERS]
     flags = [
@@ -145,35 +116,3 @@ def _indexes(table: Table) -> set[int]:
     header = table.header or []
     n_unnamed = len(list(takewhile(lambda name: not name.strip(), header)))
     return {at for at, name in enumerate(header) if at < n_unnamed or name in table.index_names}
-
-
-def _width(column: Column) -> int:
-    return int(column.values.shape[1]) if column.kind is Kind.VECTORS else 1
-
-
-def _embedding_among(columns: list[Column], is_chosen: bool) -> list[Column]:
-    """The columns that make up an embedding, if some do."""
-    families = defaultdict(list)
-    for column in columns:
-        if column.kind is Kind.NUMBERS:
-            families[column.name.rstrip("0123456789")].append(column)
-    found = [[column] for column in columns if _width(column) >= _WIDE]
-    found += [
-        family
-        for stem, family in families.items()
-        if (len(family) > 1 and _AXIS_NAME.fullmatch(stem)) or _are_like_axes(family)
-    ]
-    if len(wide := [family for family in found if sum(map(_width, family)) >= _WIDE]) > 1:
-        if is_chosen:
-            return []
-        starts = listed([repr(family[0].name) for family in wide])
-        raise ValueError(f"There are several embeddings, at {starts}. Choose with --columns.")
-    return (wide or found or [columns if _are_like_axes(columns) else []])[0]
-
-
-def _are_like_axes(columns: list[Column]) -> bool:
-    if len(columns) < _EMBEDDING_COLUMNS or any(c.kind is not Kind.NUMBERS for c in columns):
-        return False
-    sample = np.ma.masked_invalid([even_sample(column.values) for column in columns])
-    spreads = sample.std(axis=1).compressed()
-    return bool(spreads.max() <= _LIKE_SPREAD * np.quantile(spreads, 0.75))

@@ -46,6 +46,11 @@ class Column:
     unreadable: HostArray = field(default_factory=lambda: np.empty(0, int))  # such as `<0.5`
     fault: str | None = None
 
+    @property
+    def width(self) -> int:
+        """The features that it supplies."""
+        return int(self.values.shape[1]) if self.kind is Kind.VECTORS else 1
+
 
 def read_columns(table: Table, reading: Reading, fitted: Notation | None = None) -> list[Column]:
     """Read every column. `fitted` is the notation of an earlier, similar file."""
@@ -66,11 +71,11 @@ def read_columns(table: Table, reading: Reading, fitted: Notation | None = None)
         )
         _parse(column, mark)
     for column in columns:
-        column.values = without_gap_codes(column.values, reading.missing)
+        column.values = with_nan_for_gaps(column.values, reading.missing)
     return columns
 
 
-def without_gap_codes(values: HostArray, missing: tuple[str, ...]) -> HostArray:
+def with_nan_for_gaps(values: HostArray, missing: tuple[str, ...]) -> HostArray:
     """Turn infinities, and any numbers that the user calls missing, into NaN."""
     is_gap = np.isinf(values)
     for code in pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls():

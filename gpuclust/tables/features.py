@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.tables.columns import Column, Kind, without_gap_codes
+from gpuclust.tables.columns import Column, Kind, with_nan_for_gaps
 from gpuclust.tables.table import Matrix, unnamed
 from gpuclust.wording import counted
 from gpuclust_backends.protocol import HostArray
@@ -59,7 +59,7 @@ def from_matrix(matrix: Matrix, positions: list[int], missing: tuple[str, ...]) 
     if values.dtype not in (np.float32, np.float64):
         values = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
     inputs = [Input(unnamed(position), position) for position in positions]
-    return Features(without_gap_codes(values, missing), inputs, is_embedding=True)
+    return Features(with_nan_for_gaps(values, missing), inputs, is_embedding=True)
 
 
 def from_columns(columns: list[Column], totals: HostArray, skip_unreadable: bool) -> Features:
@@ -72,10 +72,7 @@ def from_columns(columns: list[Column], totals: HostArray, skip_unreadable: bool
     values = np.array(values, order="C", copy=True if totals.size else None)
     if totals.size:
         values[totals] = np.nan
-    inputs = [
-        Input(column.name, column.position, block.shape[1], column.unit)
-        for column, block in zip(columns, blocks, strict=True)
-    ]
+    inputs = [Input(c.name, c.position, c.width, c.unit) for c in columns]
     marks = {column.mark for column in columns} - {None}
     decimal = marks.pop() if len(marks) == 1 else None
     return Features(values, inputs, decimal, totals=totals, warnings=warnings)

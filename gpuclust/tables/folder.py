@@ -1,6 +1,5 @@
 """A folder of Parquet files as one table, in pieces that each fit in memory."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from gpuclust.tables.table import Table
+from gpuclust.tables.table import Table, pandas_index, parquet_table
 from gpuclust_backends.protocol import slices
 
 _PIECE_ROWS, _PIECE_BYTES = 1 << 20, 1 << 25
@@ -43,7 +42,7 @@ class Piece(NamedTuple):
             cells = frame.slice(self.start, self.n_rows).collect()
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"Cannot read {self.path}: {error}.") from error
-        return as_table(cells, self.index_names)
+        return parquet_table(cells, self.index_names)
 
     def sample(self, share: float, seed: int) -> pl.DataFrame:
         """At least this share of the rows, in order."""
@@ -51,11 +50,6 @@ class Piece(NamedTuple):
         runs = np.random.default_rng(seed).permutation(n_runs)[: math.ceil(share * n_runs)]
         rows = (np.sort(runs)[:, None] * _RUN + np.arange(_RUN)).ravel()
         return self.read().cells[rows[rows < self.n_rows]]
-
-
-def as_table(cells: pl.DataFrame, index_names: Sequence[str] = ()) -> Table:
-    """Cells that came from Parquet."""
-    return Table("parquet", cells.columns, cells, [], index_names=tuple(index_names))
 
 
 def find_pieces(path: Path) -> list[Piece]:
@@ -76,8 +70,7 @@ def find_pieces(path: Path) -> list[Piece]:
         if not (n_rows := about.num_rows):
             continue
         names = {n for n in about.schema.to_arrow_schema().names if not _UNNAMED_INDEX.fullmatch(n)}
-        declared = json.loads((about.metadata or {}).get(b"pandas", "{}")).get("index_columns", ())
-        indexes = tuple(name for name in declared if isinstance(name, str))
+        indexes = pandas_index((about.metadata or {}).get(b"pandas", "{}"))
         if odd := sorted(names ^ (columns := columns or names)):
             raise ValueError(f"Only one of {pieces[0].path} and {file} has the column {odd[0]!r}.")
         stored = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))

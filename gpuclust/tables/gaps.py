@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpuclust.tables.wild import tame_range
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, slices
 
 #: The donors are kept in the model file, so their size is bounded.
 _MOST_DONORS = 1000
@@ -87,8 +87,8 @@ def fill(values: HostArray, is_complete: HostArray, donors: Donors) -> Filled:
     incomplete = np.flatnonzero(~is_complete)
     # On a busy machine, threads slow these small products down many times over.
     with threadpool_limits(1, "blas"):
-        for start in range(0, len(incomplete), _BLOCK_ROWS):
-            rows = incomplete[start : start + _BLOCK_ROWS]
+        for block in slices(len(incomplete), _BLOCK_ROWS):
+            rows = incomplete[block]
             is_known = ~np.isnan(values[rows])
             offsets = np.where(is_known, (values[rows] - centre) / unit, 0)
             # Squared distances, less a term that is the same for all donors.

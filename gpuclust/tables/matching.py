@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from gpuclust.tables.choosing import Choice, choose_features, match_name
+from gpuclust.tables.choosing import Choice, choose_features
 from gpuclust.tables.columns import Column, Kind, read_columns
 from gpuclust.tables.features import Features, Input, from_columns, from_matrix, replace_gap_codes
+from gpuclust.tables.names import match_name
 from gpuclust.tables.preparation import Preparation
 from gpuclust.tables.table import Matrix, Reading, Source, Table
 from gpuclust.tables.totals import find_totals
@@ -86,10 +87,9 @@ def _conform(column: Column, expected: Input) -> None:
     if column.kind is Kind.EMPTY:
         column.values = np.full((len(column.cells), expected.width), np.nan)
         return
-    width = column.values.shape[1] if column.kind is Kind.VECTORS else 1
-    if width != expected.width:
+    if column.width != expected.width:
         raise ValueError(
-            f"Column {column.name!r} has {counted(width, 'number')} a row, "
+            f"Column {column.name!r} has {counted(column.width, 'number')} a row, "
             f"but the model was fitted on {expected.width}."
         )
     units = [unit.removesuffix("s") or unit for unit in (column.unit, expected.unit)]

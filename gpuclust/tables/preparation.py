@@ -9,7 +9,7 @@ from gpuclust.tables import gaps
 from gpuclust.tables.features import Features, Input
 from gpuclust.tables.table import Notation, Reading, Source, Table
 from gpuclust.tables.wild import tame_range
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, slices
 
 _BLOCK_VALUES = 1 << 16
 
@@ -95,14 +95,13 @@ def take(array: HostArray, is_taken: HostArray) -> HostArray:
 
 def _moments(values: HostArray, inputs: list[Input]) -> tuple[HostArray, HostArray]:
     """Each feature's mean and deviation, without wild values. A vector has one deviation."""
-    size = 1 + _BLOCK_VALUES // values.shape[1]
-    blocks = [values[start : start + size] for start in range(0, len(values), size)]
     # Measuring from a real value keeps a constant exact, and the unit keeps squares in range.
     origin, top = tame_range(values)
     unit = top - origin
     unit[unit == 0] = 1
     counts, sums, squares = np.zeros((3, values.shape[1]))
-    for block in blocks:
+    for rows in slices(len(values), 1 + _BLOCK_VALUES // values.shape[1]):
+        block = values[rows]
         is_gap = ~((block >= origin) & (block <= top))
         placed = (np.where(is_gap, origin, block) - origin) / unit
         counts += len(block) - (is_gap.sum(axis=0) if is_gap.any() else 0)

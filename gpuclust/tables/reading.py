@@ -1,14 +1,13 @@
 """Opening a file of any supported kind."""
 
 import gzip
-import json
 import zlib
 from pathlib import Path
 
 import polars as pl
 
 from gpuclust.tables.arrays import read_npy, read_npz
-from gpuclust.tables.table import Reading, Source, Table
+from gpuclust.tables.table import Reading, Source, Table, pandas_index, parquet_table
 from gpuclust.tables.text import read_text
 from gpuclust.tables.workbook import read_workbook
 
@@ -48,10 +47,9 @@ def _read_parquet(path: Path) -> Table:
         with path.open("rb") as file:
             cells = pl.read_parquet(file)
         with path.open("rb") as file:
-            about = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+            indexes = pandas_index(pl.read_parquet_metadata(file).get("pandas", "{}"))
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"it is not a readable Parquet file ({error})") from error
     if cells.is_empty():
         raise ValueError("it has no rows")
-    indexes = tuple(name for name in about.get("index_columns", ()) if isinstance(name, str))
-    return Table("parquet", cells.columns, cells, [], index_names=indexes)
+    return parquet_table(cells, indexes)

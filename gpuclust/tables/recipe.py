@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpuclust.errors import require
 from gpuclust.tables.features import Input
 from gpuclust.tables.gaps import Donors
 from gpuclust.tables.preparation import Preparation
@@ -57,22 +58,22 @@ def from_recipe(recipe: dict[str, Any], n_features: int) -> Preparation:
 
 
 def _read(recipe: dict[str, Any], n_features: int) -> Preparation:
-    _require(_typed(recipe["version"], int) >= 1, "its version is not known")
+    require(_typed(recipe["version"], int) >= 1, "its version is not known")
     n_columns = _typed(recipe["n_columns"], int)
     inputs = [_input(_typed(column, dict)) for column in _typed(recipe["columns"], list)]
-    _require(
+    require(
         all(0 <= source.position < n_columns and source.width > 0 for source in inputs)
         and sum(source.width for source in inputs) == n_features,
         f"its columns do not make up the model's {n_features} features",
     )
-    _require(recipe["decimal"] in (".", ",", None), "its decimal mark is not known")
+    require(recipe["decimal"] in (".", ",", None), "its decimal mark is not known")
     centre = scale = None
     if recipe["centre"] is not None or recipe["scale"] is not None:
         centre, scale = (_numbers(recipe[key], (n_features,)) for key in ("centre", "scale"))
-        _require(bool((scale > 0).all()), "a scale is not positive")
+        require((scale > 0).all(), "a scale is not positive")
     donors = _numbers(recipe["donors"], (len(_typed(recipe["donors"], list)), n_features))
     n_blended = _typed(recipe["n_blended"], int)
-    _require(1 <= n_blended <= len(donors), "it has too few donors")
+    require(1 <= n_blended <= len(donors), "it has too few donors")
     return Preparation(
         inputs,
         n_columns,
@@ -105,13 +106,6 @@ def _typed(value: object, kind: type[_T]) -> _T:
 
 def _numbers(value: object, shape: tuple[int, ...]) -> HostArray:
     array = np.array(value, float)
-    _require(
-        array.shape == shape and bool(np.isfinite(array).all()),
-        f"finite numbers of shape {shape} were expected",
-    )
+    is_sound = array.shape == shape and np.isfinite(array).all()
+    require(is_sound, f"finite numbers of shape {shape} were expected")
     return array
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)

@@ -1,5 +1,7 @@
 """What a file is read into, and the choices that steer the reading."""
 
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -66,6 +68,17 @@ class Matrix(NamedTuple):
 
 
 Source = Table | Matrix
+
+
+def parquet_table(cells: pl.DataFrame, index_names: Sequence[str] = ()) -> Table:
+    """Cells that came from Parquet."""
+    return Table("parquet", cells.columns, cells, [], index_names=tuple(index_names))
+
+
+def pandas_index(metadata: str | bytes) -> tuple[str, ...]:
+    """The columns that pandas' note in a Parquet file declares to be the index."""
+    declared = json.loads(metadata).get("index_columns", ())
+    return tuple(name for name in declared if isinstance(name, str))
 
 
 def unnamed(position: int) -> str:

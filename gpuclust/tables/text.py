@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -58,12 +59,8 @@ def read_text(content: bytes, reading: Reading) -> Table:
 
 
 def _decode(content: bytes, given: str | None) -> tuple[str, str]:
-    encoding = (
-        given
-        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
-    )
+    detect = partial(chardet.detect, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    encoding = given or detect(content)["encoding"]
     advice = "If it is text, name its encoding with --encoding"
     if encoding is None:
         raise ValueError(f"it is not Unicode text, Parquet, a workbook or a NumPy file. {advice}")

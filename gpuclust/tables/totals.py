@@ -1,5 +1,7 @@
 """Rows that sum up other rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -15,6 +17,17 @@ _LABEL_COLUMNS = 3
 _LAST_ROWS = 4
 
 
+class _Signs(NamedTuple):
+    """For each suspect row, how many of its values there are of each kind."""
+
+    filled: HostArray
+    sums: HostArray  # equal to the sum of all other rows
+    clear_sums: HostArray  # and far beyond each of them
+    subtotals: HostArray  # equal to the sum since the last suspect
+    means: HostArray
+    beyond: HostArray  # far beyond all other rows
+
+
 def find_totals(columns: list[Column], n_rows: int) -> HostArray:
     """The rows of totals, subtotals and averages. A label alone is no proof: Total is a firm."""
     measured = [column.values for column in columns if column.kind is Kind.NUMBERS]
@@ -23,30 +36,25 @@ def find_totals(columns: list[Column], n_rows: int) -> HostArray:
     labelled = _labelled_rows(columns[:_LABEL_COLUMNS])
     # If the label is common, it is a category, as in the breakdowns of official statistics.
     if 0 < len(labelled) * 3 <= n_rows:
-        n_filled, n_sums, _, n_parts, n_means, n_beyond = _compare(measured, labelled)
+        n = _count_signs(measured, labelled)
         is_at_end = (labelled >= n_rows - _LAST_ROWS) | (labelled == 0)
-        sums_up_all = (n_sums > 0) | (np.maximum(n_means, n_beyond) * 2 >= n_filled)
-        is_subtotal = (n_parts > 0) & (n_parts * 3 >= n_filled)
+        sums_up_all = (n.clear_sums > 0) | (np.maximum(n.means, n.beyond) * 2 >= n.filled)
+        is_subtotal = (n.subtotals > 0) & (n.subtotals * 3 >= n.filled)
         # Small whole numbers often add up by chance, but not in most of the rows with a label.
         is_subtotal &= is_subtotal[~is_at_end].sum() * 2 >= np.count_nonzero(~is_at_end)
-        is_total = is_subtotal | ((n_filled > 0) & is_at_end & sums_up_all)
+        is_total = is_subtotal | ((n.filled > 0) & is_at_end & sums_up_all)
         if is_total.any():
             return np.asarray(labelled[is_total])
     last = np.array([n_rows - 1])
-    n_filled, n_sums, n_equal, *_ = _compare(measured, last)
+    n = _count_signs(measured, last)
     texts = [column.cells for column in columns if column.kind in (Kind.TEXT, Kind.DATES)]
     is_nameless = bool(texts) and all(cells[-1] is None for cells in texts)
     # In a column of mostly zeros, one record can equal the sum of the others.
-    return np.asarray(last[(n_sums > 0) & (is_nameless | (n_equal * 2 > n_filled))])
+    return np.asarray(last[(n.clear_sums > 0) & (is_nameless | (n.sums * 2 > n.filled))])
 
 
-def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
-    """For each suspect row, count its values: all, and those that look like summaries.
-
-    These are sums of the other rows that stand out, all such sums, sums since the last suspect,
-    means, and values far beyond the others.
-    """
-    counts = np.zeros((6, len(suspects)), int)
+def _count_signs(measured: list[HostArray], suspects: HostArray) -> _Signs:
+    counts = np.zeros((len(_Signs._fields), len(suspects)), int)
     for values in measured:
         claimed, is_other = values[suspects], ~np.isnan(values)
         is_other[suspects] = False
@@ -58,13 +66,13 @@ def _compare(measured: list[HostArray], suspects: HostArray) -> HostArray:
             is_sum = np.isclose(claimed, total, rtol=1e-3, atol=0) & (claimed != 0)
             counts += (
                 np.isfinite(claimed),
-                is_sum & is_beyond,
                 is_sum,
+                is_sum & is_beyond,
                 np.isclose(claimed, parts, rtol=1e-3, atol=0) & (claimed != 0),
                 np.isclose(claimed, total / max(is_other.sum(), 1), rtol=1e-2, atol=0),
                 is_beyond,
             )
-    return counts
+    return _Signs(*counts)
 
 
 def _labelled_rows(columns: list[Column]) -> HostArray:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from gpuclust.tables import numbers
-from gpuclust.tables.choosing import find_column
+from gpuclust.tables.names import find_column
 from gpuclust.tables.table import Matrix, Source
 from gpuclust_backends.protocol import HostArray
 
@@ -27,6 +27,5 @@ def read_truth(source: Source, name: str) -> tuple[HostArray, list[str]]:
     is_known = ~numbers.is_missing(text) | (text.str.to_lowercase() == "none").fill_null(False)
     if not is_known.any():
         raise ValueError(f"Column {name!r} has no classes to score against.")
-    return np.where(
-        is_known.to_numpy(), text.rank("dense").fill_null(0).to_numpy().astype(int), -1
-    ), taken
+    classes = text.rank("dense").cast(pl.Int64).set(~is_known, -1)
+    return classes.to_numpy(), taken

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gpuclust.tables import numbers
-from gpuclust.tables.table import Matrix, Source
+from gpuclust.tables.table import Matrix, Source, Table
 from gpuclust_backends.protocol import HostArray
 
 LABEL_FILES = ("labels.csv", "labels.parquet")
@@ -23,7 +23,8 @@ class Labels(NamedTuple):
 
 def label_file(source: Source) -> str:
     """The name of the file that `write_labels` fills."""
-    return LABEL_FILES[not isinstance(source, Matrix) and source.format == "parquet"]
+    text, parquet = LABEL_FILES
+    return parquet if isinstance(source, Table) and source.format == "parquet" else text
 
 
 def new_columns(source: Source) -> list[str]:
@@ -38,13 +39,10 @@ def new_columns(source: Source) -> list[str]:
 
 def write_labels(path: Path, source: Source, labels: Labels) -> None:
     """Write Parquet for Parquet, and otherwise comma-separated text."""
-    names = new_columns(source)
-    unlabelled = np.flatnonzero(labels.clusters < 0)
+    names, unlabelled = new_columns(source), np.flatnonzero(labels.clusters < 0)
     results = [
-        pl.Series(name, values).scatter(unlabelled, None)
-        for name, values in zip(
-            names, (labels.clusters, labels.confidence.round(_CONFIDENCE_DIGITS)), strict=True
-        )
+        pl.Series(names[0], labels.clusters).scatter(unlabelled, None),
+        pl.Series(names[1], labels.confidence.round(_CONFIDENCE_DIGITS)).scatter(unlabelled, None),
     ]
     with path.open("wb") as file:
         if isinstance(source, Matrix):
