@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from samples import ari, blobs
 
 from gpuclust import FLINCA
-from gpuclust.cli.labelling import label_rows
+from gpuclust.cli.inputs import Prepared
+from gpuclust.cli.labelling import Labeller
 from gpuclust.tables.features import from_matrix
 from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.recipe import from_recipe, to_recipe
@@ -187,7 +188,8 @@ def prepare(values):
     source = Matrix(values, {}, [])
     features = from_matrix(source, list(range(values.shape[1])), ())
     measured = Measured.of(features, "euclidean")
-    return Preparation.learn(source, Reading(), features, measured, True), measured
+    preparation = Preparation.learn(source, Reading(), features, measured, True)
+    return Prepared.of(source, features, measured, preparation)
 
 
 @pytest.mark.parametrize(
@@ -206,13 +208,12 @@ def test_gaps_neither_invent_nor_hide_clusters(rng, size, width, share, pattern)
     is_gap = rng.random(values.shape) < share
     if pattern == "one cluster":
         is_gap &= (truth == 2)[:, None] & (np.arange(width) == 0)
-    preparation, measured = prepare(np.where(is_gap, np.nan, values))
-    points, is_fitted = preparation.apply(measured)
-    model = FLINCA(random_state=0).fit(points[is_fitted])
-    clusters = label_rows(model, len(values), measured, points, is_fitted).clusters
+    data = prepare(np.where(is_gap, np.nan, values))
+    model = FLINCA(random_state=0).fit(data.points[data.is_for_fit])
+    clusters = Labeller(model).label(data, was_fitted=True).clusters
     assert model.n_clusters_ == 3
     np.testing.assert_array_equal(clusters < 0, is_gap.all(axis=1))
-    assert ari(clusters[measured.rows], truth[measured.rows]) > 0.99
+    assert ari(clusters[data.measured.rows], truth[data.measured.rows]) > 0.99
 
 
 @given(
@@ -224,8 +225,7 @@ def test_a_stored_preparation_treats_each_row_as_the_fit_did(seed, share, unit):
     rng = np.random.default_rng(seed)
     values = rng.normal(5, 2, (80, 4)) * unit
     values[rng.random(values.shape) < share] = np.nan
-    preparation, measured = prepare(values)
-    points = preparation.apply(measured).values
+    _, _, measured, preparation, points, _ = prepare(values)
     known = np.where(np.isnan(measured.values), np.nan, points)
     np.testing.assert_allclose(np.nanmean(known, axis=0), 0, atol=1e-9)
     np.testing.assert_allclose(np.nanstd(known, axis=0), 1)
@@ -251,4 +251,4 @@ def test_a_stored_preparation_treats_each_row_as_the_fit_did(seed, share, unit):
 )
 def test_a_damaged_or_newer_preparation_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
-        from_recipe(to_recipe(prepare(VALUES)[0]) | change, 3)
+        from_recipe(to_recipe(prepare(VALUES).preparation) | change, 3)

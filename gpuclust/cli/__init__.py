@@ -4,16 +4,14 @@ It is imported only when run, so that `--help` is instant.
 """
 
 import io
-import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 
 from gpuclust.cli.console import complain
 from gpuclust.cli.parser import build_parser
+from gpuclust.cli.signals import termination_as_interrupt
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     options = build_parser().parse_args(arguments)
     try:
-        with _termination_as_interrupt(), warnings.catch_warnings():
+        with termination_as_interrupt(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
             import_module(f"{__name__}.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -34,19 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain(f"error: {_describe(error)}")
         return 1
     return 0
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Let `kill` and `timeout` unwind the stack as Ctrl-C does, which removes unfinished files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _describe(error: BaseException) -> str:

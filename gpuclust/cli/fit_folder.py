@@ -5,7 +5,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask
@@ -16,27 +16,23 @@ from distributed import Client
 
 import gpuclust.dask
 from gpuclust.cli.algorithms import build_estimator
-from gpuclust.cli.inputs import inputs_of, prepare_fit
-from gpuclust.cli.labelling import label_rows, score, titled
-from gpuclust.cli.outputs import (
-    LABELS_FOLDER,
-    MODEL_FILE,
-    REPORT_FILE,
-    replacing_all,
-    uninterrupted,
-)
-from gpuclust.cli.partitions import Partitions
-from gpuclust.cli.pieces import Steps
+from gpuclust.cli.inputs import Prepared, inputs_of, prepare_fit
+from gpuclust.cli.labelling import Labeller
+from gpuclust.cli.labels_folder import LabelsFolder
+from gpuclust.cli.outputs import LABELS_FOLDER, MODEL_FILE, REPORT_FILE, replacing_all
+from gpuclust.cli.pieces import PieceWork
+from gpuclust.cli.scores import score, titled
+from gpuclust.cli.signals import uninterrupted
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.confidence import confidence
 from gpuclust.dask.clusters import local_cluster
 from gpuclust.progress import progress_bar
 from gpuclust.report import ReportData, write_report
 from gpuclust.tables.folder import Piece, find_pieces
-from gpuclust.tables.preparation import Preparation
 from gpuclust.tables.recipe import to_recipe
 from gpuclust.tables.table import Table, parquet_table
 from gpuclust.wording import counted
+from gpuclust_backends.protocol import HostArray
 
 #: Columns, scales and donors are learnt from so many rows, or fewer if they are long.
 _SAMPLE_ROWS, _SAMPLE_PIECES = 200_000, 4
@@ -49,48 +45,41 @@ def run(options: Namespace) -> None:
     verbose, folder = shows_progress(options), options.output
     estimator = build_estimator(options, False, gpuclust.dask)
     pieces = find_pieces(options.file)
-    inputs = list({piece.path for piece in pieces})
-    parts = Partitions(options.file, pieces, folder)
-    names = MODEL_FILE, REPORT_FILE
-    outputs = replacing_all(folder, names, inputs, kept=[LABELS_FOLDER])
-    with ExitStack() as last, outputs as (model_path, report_path):
-        try:
-            parts.prepare()
-            with _cluster(options), progress_bar("Clustering", 3, "step", verbose) as advance:
-                source = _sample(pieces)
-                _, reading, choice, truth = inputs_of(source, options)
-                features, measured, preparation = prepare_fit(source, reading, choice, options)
-                points = preparation.apply(measured).values
-                used = [source.cells.columns[column.position] for column in features.inputs]
-                steps = Steps(reading, preparation, used, options.metric, points.dtype)
-                advance(1)
-                table = _table(steps, pieces, points.shape[1] + 1)
-                model = estimator.fit(table[:, :-1], sample_weight=table[:, -1]).to_local()
-                advance(1)
-                shared = dask.delayed(replace(steps, model=model), traverse=False)
-                written = dask.compute(*map(shared.write, pieces, parts.paths))
-                advance(1)
+    labels_folder, names = LabelsFolder(options.file, pieces, folder), (MODEL_FILE, REPORT_FILE)
+    files = list({piece.path for piece in pieces})
+    with (
+        ExitStack() as last,
+        replacing_all(folder, names, files, kept=[LABELS_FOLDER]) as (model_path, report_path),
+        labels_folder.staging() as paths,
+    ):
+        with _cluster(options), progress_bar("Clustering", 3, "step", verbose) as advance:
+            table = _sample(pieces)
+            inputs = inputs_of(table, options)
+            sample = prepare_fit(inputs, options)
+            used = [table.cells.columns[column.position] for column in sample.features.inputs]
+            work = PieceWork(inputs.reading, sample.preparation, used, options.metric)
+            advance(1)
+            rows = _weighted_rows(work, pieces, sample.points)
+            model = estimator.fit(rows[:, :-1], sample_weight=rows[:, -1]).to_local()
+            advance(1)
+            # One node each, so that a worker receives them once for all its pieces.
+            shared, labeller = (dask.delayed(x, traverse=False) for x in (work, Labeller(model)))
+            written = dask.compute(*map(partial(shared.write, labeller), pieces, paths))
+            advance(1)
 
-            labels = label_rows(
-                model, len(features.values), measured, points, np.zeros(len(points), bool)
-            )
-            summary = Summary.of(
-                options.file, source, features, measured, preparation, model, labels
-            )
-            _add_up(summary, pieces, written)
-            summary.scores = score(truth, labels)
-            if source.cells.height < summary.n_rows:
-                what = "columns, scales and scores" if summary.scores else "columns and scales"
-                summary.read_as.append(f"{what} from a sample of {source.cells.height:,} rows")
-            summary.written = [str(folder / name) for name in (LABELS_FOLDER, *names)]
-            summary.add_results(model, estimator.sample_indices_)
-            gpuclust.save(model, model_path, to_recipe(preparation))
-            report = _report(options, estimator, preparation, features.names, summary)
-            write_report(report_path, model, report)
-            last.enter_context(uninterrupted())
-            parts.publish()
-        finally:
-            parts.discard()
+        labels = Labeller(model).label(sample)
+        summary = Summary.of(options.file, sample, model, labels)
+        _add_up(summary, pieces, written)
+        summary.scores = score(inputs.truth, labels)
+        if table.cells.height < summary.n_rows:
+            what = "columns, scales and scores" if summary.scores else "columns and scales"
+            summary.read_as.append(f"{what} from a sample of {table.cells.height:,} rows")
+        summary.written = [str(folder / name) for name in (LABELS_FOLDER, *names)]
+        summary.add_results(model, estimator.sample_indices_)
+        gpuclust.save(model, model_path, to_recipe(sample.preparation))
+        write_report(report_path, model, _report(options, estimator, sample, summary))
+        last.enter_context(uninterrupted())
+        labels_folder.publish()
     summary.show(options)
 
 
@@ -122,10 +111,11 @@ def _sample(pieces: Sequence[Piece]) -> Table:
         raise ValueError(f"The files' columns differ in type: {error}.") from error
 
 
-def _table(steps: Steps, pieces: Sequence[Piece], width: int) -> Any:
-    shared = dask.delayed(steps, traverse=False)
+def _weighted_rows(work: PieceWork, pieces: Sequence[Piece], like: HostArray) -> Any:
+    """All the points as a lazy array, with their weights in one more column."""
+    shared, width, dtype = dask.delayed(work, traverse=False), like.shape[1] + 1, like.dtype
     return da.concatenate(
-        [da.from_delayed(shared.load(p), (p.n_rows, width), steps.dtype) for p in pieces]
+        [da.from_delayed(shared.load(p, dtype), (p.n_rows, width), dtype) for p in pieces]
     )
 
 
@@ -144,17 +134,15 @@ def _add_up(summary: Summary, pieces: Sequence[Piece], parts: Sequence[Summary])
     summary.read_as = [counted(len({piece.path for piece in pieces}), "file")]
 
 
-def _report(
-    options: Namespace, estimator: Any, preparation: Preparation, names: list[str], summary: Summary
-) -> ReportData:
-    points, centre, scale = estimator._sample.rows, preparation.centre, preparation.scale
+def _report(options: Namespace, estimator: Any, data: Prepared, summary: Summary) -> ReportData:
+    points, centre, scale = estimator._sample.rows, data.preparation.centre, data.preparation.scale
     note = f"This report describes {len(points):,} of the rows, so its sizes are theirs."
     return ReportData(
         title=options.file.resolve().name,
         account=summary.account() + [note] * (len(points) != summary.n_fitted) + summary.warnings,
         points=points,
         values=points if scale is None else points * scale + centre,
-        feature_names=names,
+        feature_names=data.features.names,
         row_numbers=estimator.sample_indices_ + 1,
         confidence=confidence(estimator._local, points, fitted=True),
         scores=titled(summary.scores),

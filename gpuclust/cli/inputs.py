@@ -1,7 +1,7 @@
-"""What `fit` and `predict` both take from their options: a file, and a say in its columns."""
+"""From a command's options to the points that it clusters or labels."""
 
 from argparse import Namespace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from gpuclust.tables.choosing import Choice, choose_features
 from gpuclust.tables.features import Features
@@ -22,6 +22,24 @@ class Inputs(NamedTuple):
     truth: HostArray | None  # (n,) class numbers, -1 for none
 
 
+class Prepared(NamedTuple):
+    """A file's rows at each stage on their way to an estimator."""
+
+    source: Source
+    features: Features
+    measured: Measured
+    preparation: Preparation
+    points: HostArray  # (m, d) for the measured rows
+    is_for_fit: HostArray  # (m,) the others are labelled after the fit
+
+    @classmethod
+    def of(
+        cls, source: Source, features: Features, measured: Measured, preparation: Preparation
+    ) -> Self:
+        """Fill the gaps and scale."""
+        return cls(source, features, measured, preparation, *preparation.apply(measured))
+
+
 def open_inputs(options: Namespace) -> Inputs:
     """Read the file."""
     return inputs_of(read_source(options.file, _reading(options)), options)
@@ -34,15 +52,15 @@ def inputs_of(source: Source, options: Namespace) -> Inputs:
     return Inputs(source, _reading(options), Choice(wanted, ignored + taken), truth)
 
 
-def prepare_fit(
-    source: Source, reading: Reading, choice: Choice, options: Namespace
-) -> tuple[Features, Measured, Preparation]:
+def prepare_fit(inputs: Inputs, options: Namespace) -> Prepared:
     """Choose the columns, and learn how to scale them and fill their gaps."""
+    source, reading, choice, _ = inputs
     features = choose_features(source, reading, choice)
     measured = Measured.of(features, options.metric)
     needs_scaling = not features.is_embedding and options.metric == "euclidean"
     is_scaled = options.scale == "standard" or (options.scale == "auto" and needs_scaling)
-    return features, measured, Preparation.learn(source, reading, features, measured, is_scaled)
+    preparation = Preparation.learn(source, reading, features, measured, is_scaled)
+    return Prepared.of(source, features, measured, preparation)
 
 
 def _reading(options: Namespace) -> Reading:

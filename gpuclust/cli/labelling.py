@@ -1,67 +1,42 @@
-"""A label and a confidence for each row of a file, and scores if its classes are known."""
+"""A label and a confidence for each row of a file."""
 
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
+from gpuclust.cli.inputs import Prepared
 from gpuclust.confidence import confidence
-from gpuclust.metrics import matched_accuracy
-from gpuclust.tables.preparation import Measured, take
+from gpuclust.flinca.confidence import Densities
+from gpuclust.flinca.estimator import FLINCA
+from gpuclust.tables.preparation import take
 from gpuclust.tables.writing import Labels
 from gpuclust_backends.protocol import HostArray
 
-_SCORE_NAMES = {
-    "ari": "ARI",
-    "nmi": "NMI",
-    "ami": "AMI",
-    "rand": "Rand",
-    "matched_accuracy": "matched accuracy",
-    "homogeneity": "homogeneity",
-    "completeness": "completeness",
-    "v_measure": "V-measure",
-    "fowlkes_mallows": "Fowlkes-Mallows",
-}
 
+class Labeller:
+    """A fitted model. What FLINCA looks up for one file, or piece of one, it keeps for the next."""
 
-def label_rows(
-    model: Any, n_rows: int, measured: Measured, points: HostArray, is_fitted: HostArray
-) -> Labels:
-    """Take the labels of the points that the model was fitted on, and predict the others."""
-    labels = Labels(np.full(n_rows, -1, np.int32), np.zeros(n_rows))
-    for fitted, is_taken in ((True, is_fitted), (False, ~is_fitted)):
-        if is_taken.any():
-            rows, part = take(measured.rows, is_taken), take(points, is_taken)
-            labels.clusters[rows] = model.labels_ if fitted else model.predict(part)
-            labels.confidence[rows] = confidence(model, part, fitted)
-    # A filled gap is a guess, however well the row then fits.
-    labels.confidence[measured.rows] *= 1 - measured.n_gaps / points.shape[1]
-    return labels
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._densities = Densities(model) if isinstance(model, FLINCA) else None
 
+    def label(self, data: Prepared, was_fitted: bool = False) -> Labels:
+        """If the model was fitted on this data, its own rows keep their labels from the fit."""
+        n_rows, measured = len(data.features.values), data.measured
+        labels = Labels(np.full(n_rows, -1, np.int32), np.zeros(n_rows))
+        is_fitted = data.is_for_fit & was_fitted
+        for find, is_taken in ((self._fitted, is_fitted), (self._predicted, ~is_fitted)):
+            if is_taken.any():
+                rows = take(measured.rows, is_taken)
+                labels.clusters[rows], labels.confidence[rows] = find(take(data.points, is_taken))
+        # A filled gap is a guess, however well the row then fits.
+        labels.confidence[measured.rows] *= 1 - measured.n_gaps / data.points.shape[1]
+        return labels
 
-def score(truth: HostArray | None, labels: Labels) -> dict[str, float]:
-    """The usual measures of agreement, over the rows that have both a class and a cluster."""
-    if truth is None:
-        return {}
-    is_scored = (truth >= 0) & (labels.clusters >= 0)
-    if not is_scored.any():
-        raise ValueError("No row has both a class and a cluster, so there is nothing to score.")
-    pair = truth[is_scored], labels.clusters[is_scored]
-    homogeneity, completeness, v_measure = metrics.homogeneity_completeness_v_measure(*pair)
-    values = (
-        metrics.adjusted_rand_score(*pair),
-        v_measure,  # NMI, with the arithmetic mean of the entropies, is the same number
-        metrics.adjusted_mutual_info_score(*pair),
-        metrics.rand_score(*pair),
-        matched_accuracy(*pair),
-        homogeneity,
-        completeness,
-        v_measure,
-        metrics.fowlkes_mallows_score(*pair),
-    )
-    return dict(zip(_SCORE_NAMES, map(float, values), strict=True))
+    def _fitted(self, points: HostArray) -> tuple[HostArray, HostArray]:
+        return self.model.labels_, confidence(self.model, points, fitted=True)
 
-
-def titled(scores: dict[str, float]) -> dict[str, float]:
-    """Scores under the names that people know."""
-    return {_SCORE_NAMES[key]: value for key, value in scores.items()}
+    def _predicted(self, points: HostArray) -> tuple[HostArray, HostArray]:
+        if self._densities is not None:
+            return self._densities.label(points)  # one search gives both
+        return self.model.predict(points), confidence(self.model, points)

@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from gpuclust.atomic import replacing
+from gpuclust.cli.signals import uninterrupted
 from gpuclust.tables.writing import LABEL_FILES
 
 MODEL_FILE, REPORT_FILE, LABELS_FOLDER = "model.npz", "report.html", "labels"
@@ -39,7 +38,7 @@ def _is_labelled_part(path: Path) -> bool:
     return [name.replace("_new", "") for name in last] == ["cluster", "confidence"]
 
 
-def is_input(path: Path, inputs: Sequence[Path]) -> bool:
+def _is_input(path: Path, inputs: Sequence[Path]) -> bool:
     """Whether the path is one of the inputs, under any name."""
     return path.exists() and any(path.samefile(other) for other in inputs)
 
@@ -53,7 +52,7 @@ def replacing_all(
     A new model also ends an earlier fit's labels, but for those in `kept`.
     """
     for name in names:
-        if is_input(folder / name, inputs):
+        if _is_input(folder / name, inputs):
             raise ValueError(f"{folder / name} is the input file. Choose another output folder.")
     if folder.is_file():
         raise ValueError(f"{folder} is a file. -o takes a folder.")
@@ -77,22 +76,9 @@ def replacing_all(
 
 def _remove_labels(path: Path, inputs: Sequence[Path]) -> None:
     if path.name != LABELS_FOLDER:
-        if path.is_file() and not is_input(path, inputs):
+        if path.is_file() and not _is_input(path, inputs):
             path.unlink()
     elif not path.is_symlink() and holds_only_labels(path):
         parts = list(path.rglob("*.parquet"))
-        if parts and not any(is_input(part, inputs) for part in parts):
+        if parts and not any(_is_input(part, inputs) for part in parts):
             shutil.rmtree(path)
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """The run is all but done, and stopping between two moves would mix old files with new."""
-    is_main = threading.current_thread() is threading.main_thread()
-    stops = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    previous = {stop: signal.signal(stop, signal.SIG_IGN) for stop in stops}
-    try:
-        yield
-    finally:
-        for stop, handler in previous.items():
-            signal.signal(stop, handler)

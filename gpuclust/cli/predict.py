@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust import model_file
-from gpuclust.cli.inputs import open_inputs
-from gpuclust.cli.labelling import label_rows, score
+from gpuclust.cli.inputs import Prepared, open_inputs
+from gpuclust.cli.labelling import Labeller
 from gpuclust.cli.outputs import MODEL_FILE, holds_a_fit, replacing_all
+from gpuclust.cli.scores import score
 from gpuclust.cli.summary import Summary, shows_progress
 from gpuclust.progress import progress_bar
 from gpuclust.tables.features import Features, Input
@@ -42,18 +43,17 @@ def run(options: Namespace) -> None:
         measured = Measured.of(features, model._metric)
         if recipe is None:
             _refuse_gaps(features, measured)
-        points = preparation.apply(measured).values
+        data = Prepared.of(source, features, measured, preparation)
         advance(1)
         name = label_file(source)
         with replacing_all(folder, [name], [options.file, model_path]) as (path,):
-            is_fitted = np.zeros(len(points), bool)
-            labels = label_rows(model, len(features.values), measured, points, is_fitted)
+            labels = Labeller(model).label(data)
             scores = score(truth, labels)
             advance(1)
             write_labels(path, source, labels)
         advance(1)
 
-    summary = Summary.of(options.file, source, features, measured, preparation, model, labels)
+    summary = Summary.of(options.file, data, model, labels)
     summary.scores, summary.written = scores, [str(folder / name)]
     summary.show(options)
 

@@ -10,10 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.cli.console import complain, one_line
-from gpuclust.cli.labelling import titled
-from gpuclust.tables.features import Features
-from gpuclust.tables.preparation import Measured, Preparation
-from gpuclust.tables.table import Source
+from gpuclust.cli.inputs import Prepared
+from gpuclust.cli.scores import titled
 from gpuclust.tables.writing import Labels, new_columns
 from gpuclust.wording import counted, listed
 from gpuclust_backends.protocol import HostArray
@@ -51,25 +49,17 @@ class Summary:
     written: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(
-        cls,
-        file: Path,
-        source: Source,
-        features: Features,
-        measured: Measured,
-        preparation: Preparation,
-        model: Any,
-        labels: Labels,
-    ) -> Self:
+    def of(cls, file: Path, data: Prepared, model: Any, labels: Labels) -> Self:
         """The part that a fit and a prediction share."""
+        source, features, measured = data.source, data.features, data.measured
         sizes = np.bincount(labels.clusters[measured.rows], minlength=model.n_clusters_)
         return cls(
             file=str(file),
             n_rows=len(features.values),
             read_as=source.remarks + ["decimal commas"] * (features.decimal == ","),
-            used=[source.name for source in features.inputs],
+            used=[column.name for column in features.inputs],
             n_features=features.values.shape[1],
-            scaled=preparation.scale is not None,
+            scaled=data.preparation.scale is not None,
             left_out=features.left_out,
             n_gaps=int(measured.n_gaps.sum()),
             n_rows_with_gaps=int(np.count_nonzero(measured.n_gaps)),

@@ -33,7 +33,7 @@ class _DaskCentroids(DaskEstimator):
         check_is_fitted(self, "labels_")
         rows, weights = weighted_rows(self, X, sample_weight, reset=False)
         data = Data(rows, weights, self._metric, self.backend)
-        data = overview_of(data, getattr(self, "feature_names_in_", None), 1, 0).data
+        data = overview_of(data, self._names, pilot_size=1, seed=0).data
         return float(data.reduce(partial(_score, for_workers(self._local)), math.fsum))
 
     def _check(self) -> None:

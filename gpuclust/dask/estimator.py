@@ -22,7 +22,9 @@ from gpuclust.validation import as_generator, check_enough_points, check_finite
 from gpuclust_backends import HOST, moved
 from gpuclust_backends.protocol import Array, HostArray
 
-_PILOT_ROWS, _PILOT_ROWS_PER_CLUSTER = 1 << 14, 48
+_PILOT_ROWS = 1 << 14
+#: Any sample has at least this many rows for each cluster that is asked for.
+ROWS_PER_CLUSTER = 48
 _UNSENT = (
     *("guides_", "brightness_", "n_neighbors_", "outlier_scores_", "_point_of_row", "_hierarchy"),
     *("criterion", "random_state"),
@@ -54,15 +56,15 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         self._check()
         self._forget()
         rows, weights = weighted_rows(self, X, sample_weight, reset=True)
-        names = getattr(self, "feature_names_in_", None)
         local = self._single(**self.get_params(deep=False))
         # This machine need not have a GPU, even if the workers do.
         local.backend = "numpy" if self.backend == "numpy" else "auto"
         local.n_features_in_, local._metric, local.backend_ = rows.shape[1], self.metric, "numpy"
 
         seed = int(as_generator(self.random_state).integers(2**31))
-        size = max(_PILOT_ROWS, _PILOT_ROWS_PER_CLUSTER * (self.n_clusters or 0))
-        overview = overview_of(Data(rows, weights, self.metric, self.backend), names, size, seed)
+        size = max(_PILOT_ROWS, ROWS_PER_CLUSTER * (self.n_clusters or 0))
+        data = Data(rows, weights, self.metric, self.backend)
+        overview = overview_of(data, self._names, size, seed)
         self._local = local
         sample = few_points(overview, max(size, self._most_points(rows.shape[1])))
         if sample is None:
@@ -79,6 +81,10 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         self._adopt(sample.numbers)
         self.labels_ = self._lazily(self._rows, "predict", np.int32)
         return self
+
+    @property
+    def _names(self) -> HostArray | None:
+        return getattr(self, "feature_names_in_", None)
 
     def _forget(self) -> None:
         """If this fit fails, the last one's results must not be used with the new columns."""
@@ -120,9 +126,8 @@ class DaskEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         return work
 
     def _lazily(self, rows: DaskArray, method: str, dtype: Any, *width: int) -> DaskArray:
-        work = self._work(method)
-        names = getattr(self, "feature_names_in_", None)
-        return map_rows(rows, partial(_checked, names, work), self.backend, dtype, *width)
+        work = partial(_checked, self._names, self._work(method))
+        return map_rows(rows, work, self.backend, dtype, *width)
 
 
 def for_workers(local: Any) -> Any:

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.dask.estimator import DaskEstimator, count_clusters, for_workers
+from gpuclust.dask.estimator import ROWS_PER_CLUSTER, DaskEstimator, count_clusters, for_workers
 from gpuclust.dask.inputs import DaskArray
 from gpuclust.dask.interiors import Interiors
 from gpuclust.dask.passes import map_rows
@@ -21,7 +21,7 @@ from gpuclust.validation import check_count
 from gpuclust_backends.protocol import Array, HostArray
 
 #: The key in Dask's configuration that overrides the sample's size.
-SAMPLE_ROWS_KEY = "gpuclust.sample-rows"
+_SAMPLE_ROWS_KEY = "gpuclust.sample-rows"
 _SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 1_000_000, 8_000_000, 50_000
 
 
@@ -62,9 +62,9 @@ class FLINCA(DaskEstimator, estimator.FLINCA):
 
     def _most_points(self, n_features: int) -> int:
         usual = min(max(_SAMPLE_VALUES // n_features, _LEAST_SAMPLE_ROWS), _SAMPLE_ROWS)
-        size = dask.config.get(SAMPLE_ROWS_KEY, usual)
-        check_count(SAMPLE_ROWS_KEY, size, 1000)
-        return max(int(size), 48 * (self.n_clusters or 0))
+        size = dask.config.get(_SAMPLE_ROWS_KEY, usual)
+        check_count(_SAMPLE_ROWS_KEY, size, 1000)
+        return max(int(size), ROWS_PER_CLUSTER * (self.n_clusters or 0))
 
     def _fit_chunks(self, local: Any, overview: Overview, seed: int) -> Sample:
         sample, rate = weighted_sample(overview, self._most_points(local.n_features_in_), seed)

@@ -3,6 +3,7 @@
 Tasks are pure and the tree is fixed, so a result does not depend on which worker ran what.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -194,7 +195,8 @@ def _parts(chunk: Any, backend_name: str) -> Iterator[tuple[slice, Array]]:
     n, d = chunk.shape
     most = min(_PART_ROWS, _PART_VALUES // d + 1) * (1 if backend is HOST else 16)
     dtype = np.float32 if chunk.dtype == np.float32 else np.float64
-    for where in slices(n, -(-n // (n // (most + 1) + 1))):
+    n_parts = n // (most + 1) + 1
+    for where in slices(n, math.ceil(n / n_parts)):
         yield where, backend.xp.ascontiguousarray(moved(chunk[where], backend), dtype=dtype)
 
 

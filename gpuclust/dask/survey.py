@@ -13,6 +13,9 @@ from gpuclust.points import collapse, find_distinct, for_metric, rows_on_host
 from gpuclust.validation import check_finite, check_total_weight, total_weight
 from gpuclust_backends.protocol import HostArray
 
+#: More than any chunk's rows, so that one number holds a chunk and a row in it.
+_STRIDE = 1 << 36
+
 
 class Sample(NamedTuple):
     """Real rows, on the host."""
@@ -79,9 +82,6 @@ class Overview(NamedTuple):
     pilot: Sample  # a uniform sample of the rows that have weight, or all of them
     farthest: Sample
     is_on_gpu: bool
-
-
-_STRIDE = 1 << 36
 
 
 def overview_of(data: Data, names: HostArray | None, pilot_size: int, seed: int) -> Overview:

@@ -161,6 +161,6 @@ def _plain(value: float) -> str:
     return "" if np.isnan(value) else f"{value:.7g}"
 
 
-def _shortened(cells: Sequence[str | None]) -> list[str]:
+def _shortened(cells: Sequence[object]) -> list[str]:
     texts = ("" if cell is None else str(cell) for cell in islice(cells, _MOST_COLUMNS))
     return [text if len(text) <= _CELL_LETTERS else f"{text[:_CELL_LETTERS]}…" for text in texts]

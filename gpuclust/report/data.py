@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpuclust_backends.protocol import HostArray
 
 #: Given positions in `points`, returns the column names and those rows' cells as they came.
-Cells = Callable[[HostArray], tuple[Sequence[str], Sequence[Sequence[str]]]]
+Cells = Callable[[HostArray], tuple[Sequence[str], Sequence[Sequence[object]]]]
 
 
 class ReportData(NamedTuple):

@@ -2,14 +2,15 @@
 
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpuclust.cli.outputs import LABELS_FOLDER, holds_a_fit, holds_only_labels
 from gpuclust.tables.folder import Piece
 
 
-class Partitions:
+class LabelsFolder:
     """A file for each piece of the input, kept out of sight until `publish`."""
 
     def __init__(self, source: Path, pieces: Sequence[Piece], output: Path) -> None:
@@ -25,7 +26,7 @@ class Partitions:
         self._hidden = self._target.with_name(f".partial-{secrets.token_hex(8)}")
         root, digits = source if source.is_dir() else source.parent, len(str(len(pieces)))
         # Subfolders stay, since names such as year=2024 are columns to whoever reads them.
-        self.paths = [
+        self._paths = [
             self._hidden
             / "new"
             / piece.path.parent.relative_to(root)
@@ -33,21 +34,22 @@ class Partitions:
             for number, piece in enumerate(pieces)
         ]
 
-    def prepare(self) -> None:
-        """Make the folders. Workers make none, so a late one cannot write after `discard`."""
-        for folder in {path.parent for path in self.paths}:
-            folder.mkdir(parents=True, exist_ok=True)
+    @contextmanager
+    def staging(self) -> Iterator[list[Path]]:
+        """Yield a path for each piece. Afterwards, remove all that is unpublished or replaced."""
+        try:
+            # Workers make no folders, so a late one cannot write once these are gone.
+            for folder in {path.parent for path in self._paths}:
+                folder.mkdir(parents=True, exist_ok=True)
+            yield self._paths
+        finally:
+            for _ in range(2):  # a worker may add a file during the first try
+                shutil.rmtree(self._hidden, ignore_errors=True)
 
     def publish(self) -> None:
         """Put the new files in the place of any earlier ones."""
-        if not all(path.exists() for path in self.paths):
+        if not all(path.exists() for path in self._paths):
             raise RuntimeError(f"The workers do not share {self._target.parent} with this machine.")
         if self._target.exists():
             self._target.rename(self._hidden / "old")
         (self._hidden / "new").rename(self._target)
-
-    def discard(self) -> None:
-        """Remove all that is unpublished or replaced."""
-        # A worker may add a file during the first try.
-        for _ in range(2):
-            shutil.rmtree(self._hidden, ignore_errors=True)
