@@ -217,7 +217,7 @@ def test_a_fixed_preference_is_in_the_units_of_the_data():
         assert make(NAMES[2], preference=preference).fit(chunked()).n_clusters_ == count
 
 
-def test_device_chunks_stay_on_the_device(name, standin):
+def test_chunks_on_the_standin_stay_there(name, standin):
     meta = standin.to_device(np.empty((0, 3), np.float32))
     rows = chunked().map_blocks(standin.to_device, meta=meta)
     with dask.config.set(scheduler="synchronous"):

@@ -14,7 +14,7 @@ def test_an_unusable_backend_is_explained_and_is_no_failure(monkeypatch, capsys)
     assert "numba 0." in printed
 
 
-def test_a_wrong_primitive_fails_its_checks_alone(standin, capsys):
+def test_a_wrong_primitive_of_the_standin_fails_its_checks_alone(standin, capsys):
     standin.distances = lambda points, centres: standin.xp.ones((len(points), len(centres)))
     assert main(["doctor"]) == 1
     printed, error = capsys.readouterr()
