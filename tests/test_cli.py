@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from forms import CLEAN, HEADER, NAMES, TRUTH, VALUES, delimited, rows, save, with_column
-from samples import same_partition, wide_blobs
+from samples import ari, blobs, same_partition, wide_blobs
 
 import gpuclust
 from gpuclust.cli import main
@@ -91,6 +91,29 @@ def test_a_fit_writes_its_three_files_and_gives_an_account(with_report):
     assert "Left out: id" in page
     assert "&lt;b&gt;" in page
     assert "<b>oak" not in page
+
+
+def test_a_field_table_needs_no_options(cli, rng):
+    """As in the Palmer penguins: ids that restart, dates, text, gaps and units that differ."""
+    values, species = blobs(115, 1.0, [(0, 6, 0, 0), (7, 6, 1, 0), (6, 0, 6, 2)])
+    values = values * [2, 0.7, 5, 400] + [39, 15, 190, 3700]
+    cells = [["Sample Number", "Species", "Ring", "Date Egg", "Bill", "Depth", "Wing", "Mass (g)"]]
+    cells[0] += ["Delta 15 N", "Comments"]
+    for row, (bill, depth, wing, mass) in enumerate(values):
+        about = [row % 115 + 1, "ACG"[species[row]], f"{row:03}", f"11/{row % 28 + 1}/07"]
+        sizes = [f"{bill:.2f}", f"{depth:.1f}", round(wing), round(mass), f"{rng.normal(9):.5f}"]
+        sizes[-1] = sizes[-1] if row % 25 else ""
+        sizes = [""] * 5 if row in (3, 339) else sizes
+        cells.append([*about, *sizes, "Nest lost, no clutch." * (row % 26 == 1)])
+    text = delimited(cells, end="\r\n")
+
+    clusters = cli.fit(text, "--json")["cluster"]
+    assert json.loads(cli.out)["used"] == cells[0][4:9]
+    assert clusters.is_null().arg_true().to_list() == [3, 339]
+    assert ari(clusters.drop_nulls(), np.delete(species, [3, 339])) >= 0.9
+    written = (cli.fitted / "labels.csv").read_text(encoding="utf-8").splitlines()
+    assert [line.rsplit(",", 2)[0] for line in written] == text.splitlines()
+    assert ari(cli.fit(text, "--scale", "none")["cluster"].fill_null(-1), species) < 0.5
 
 
 def test_the_report_counts_the_rows_that_were_labelled_after_the_fit(with_report):
@@ -346,13 +369,13 @@ def test_progress_bars_are_for_terminals(cli, monkeypatch):
     assert cli.err == ""
 
 
-def test_the_readme_example(tmp_path):
-    command = [sys.executable, "-m", "gpuclust", "fit", ROOT / "examples" / "shapes.csv"]
-    subprocess.run([*command, "-o", tmp_path], check=True, capture_output=True)
-    table = pl.read_csv(tmp_path / "labels.csv")
+def test_the_example_files_shapes_are_found(cli):
+    table = cli.fit(ROOT / "examples" / "shapes.csv")
     assert same_partition(table["cluster"], table["shape"])
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, gpuclust.cli; print({'numpy', 'polars', 'sklearn'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    command = [sys.executable, "-X", "importtime", "-m", "gpuclust", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.startswith("usage: gpuclust")
+    assert not {"numpy", "polars", "sklearn"} & set(result.stderr.split())

@@ -68,6 +68,9 @@ NAMED_FORMS = {
     "sep line": "sep=;\n" + table(repr, ";"),
     "title": "Trees of 2024, draft\n\n" + CLEAN,
     "padded title": "Export;;;;\n;;;;\n" + table(european, ";"),
+    "European Excel": ("Export;;;;\n;;;;\n" + table(european, ";"))
+    .replace("\n", "\r\n")
+    .encode("utf-8-sig"),
     "metadata": "Author:,Kim\nRows:,60\nYear,2024\n\n" + CLEAN,
     "comments": "# trees, measured\n# in 2024\n" + CLEAN,
     "many comments": "# a note\n" * 150 + CLEAN,
@@ -107,6 +110,7 @@ UNNAMED_FORMS = {
     "title": "My trees\n\n" + BODY,
     "decimal commas": BARE.replace(",", ";").replace(".", ","),
     "spaced decimal commas": BARE.replace(",", " ").replace(".", ","),
+    "single spaces": BARE.replace(",", " "),
     "aligned": savetxt(fmt="%12.3f"),
     "comment": savetxt(header="made today"),
     "counted names": "0,1,2\n" + BARE,
@@ -215,11 +219,18 @@ def test_another_encoding_can_be_named(tmp_path):
     assert read_source(path, Reading(encoding="cp1251")).cells[0, 1] == "Москва"
 
 
-def test_what_comes_late_in_a_file_counts(tmp_path):
-    text = "a;b\n" + "".join(f"{row % 7};{row * 3 % 11}\n" for row in range(5000)) + "1,5;unknown\n"
-    features = features_of(save(tmp_path, text))
+@pytest.mark.parametrize(("separator", "late"), [(",", "1.5"), (";", "1,5")])
+def test_what_comes_late_in_a_file_counts(tmp_path, separator, late):
+    cells = [["a", "b"], *([row % 7, row * 3 % 11] for row in range(50_000)), [late, "unknown"]]
+    features = features_of(save(tmp_path, delimited(cells, separator)))
     np.testing.assert_array_equal(features.values[-1], [1.5, np.nan])
-    assert "'b' has 'unknown' in data row 5,001" in features.warnings[0]
+    assert "'b' has 'unknown' in data row 50,001" in features.warnings[0]
+
+
+def test_a_column_that_is_mostly_numbers_is_never_taken_for_text(tmp_path):
+    features = features_of(save(tmp_path, with_column("lead", ["lost"] * 28 + [0.5, 1.5] * 16)))
+    np.testing.assert_array_equal(features.values[:, 3], [np.nan] * 28 + [0.5, 1.5] * 16)
+    assert "'lead' has 'lost' in data row 1 (and 27 more" in features.warnings[0]
 
 
 @pytest.mark.parametrize(
