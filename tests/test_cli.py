@@ -212,9 +212,12 @@ def test_truth_is_scored_and_never_a_feature(cli):
     assert summary["cluster_sizes"] == [20, 20, 20]
     assert len(summary["scores"]) == 9
     assert summary["scores"]["matched_accuracy"] == pytest.approx(54 / 59)
-    np.savez(cli.folder / "rows.npz", X=VALUES, y=TRUTH)
-    cli.fit(cli.folder / "rows.npz", "--truth", "y")
+    cli.fit(with_column("kind", [*TRUTH[:30], *TRUTH[30:] * 1.0]), "--truth", "kind")
     assert "Scores: ARI 1.000, NMI 1.000" in cli.out
+    for classes in TRUTH, TRUTH[:, None]:
+        np.savez(cli.folder / "rows.npz", X=VALUES, y=classes)
+        cli.fit(cli.folder / "rows.npz", "--truth", "y")
+        assert "Scores: ARI 1.000, NMI 1.000" in cli.out
 
 
 def test_parameters_reach_the_estimator(cli):
@@ -308,6 +311,8 @@ def test_predict_refuses_what_does_not_match(cli):
     assert "'load' is in lb, but the model was fitted on kg" in cli.predict(
         with_column("load", ["3 lb"] * 60)
     )
+    for option in "--ignore", "--truth":
+        assert "needs 'load', so" in cli.predict(with_column("load", ["3 kg"] * 60), option, "load")
     assert "takes 4 features, but the file has 3" in cli.predict(VALUES)
     assert "model" in cli.predict(CLEAN, model=save(cli.folder, "text", "model.npz"))
     cli.predicted = cli.fitted

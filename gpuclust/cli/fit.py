@@ -38,7 +38,7 @@ def run(options: Namespace) -> None:
     names = label_file(data.source), MODEL_FILE, REPORT_FILE
     # Entered before the fit, so that a folder that cannot be written is found at once.
     with replacing_all(folder, names, [options.file]) as (labels_path, model_path, report_path):
-        model.fit(take(data.points, data.is_for_fit)).set_params(verbose=False)
+        model.fit(take(data.points, data.is_for_fit))
         labels = Labeller(model).label(data, was_fitted=True)
 
         fitted_rows = take(data.measured.rows, data.is_for_fit)
@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
         with progress_bar("Writing", len(names), "file", verbose) as advance:
             write_labels(labels_path, data.source, labels)
             advance(1)
-            gpuclust.save(model, model_path, to_recipe(data.preparation))
+            gpuclust.save(model.set_params(verbose=False), model_path, to_recipe(data.preparation))
             advance(1)
             write_report(report_path, model, _report(options.file.name, data, labels, summary))
             advance(1)

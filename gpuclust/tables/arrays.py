@@ -34,7 +34,8 @@ def read_npz(path: Path, wanted: str | None) -> Source:
     if name not in arrays:
         raise ValueError(f"it has no array {name!r}. The arrays are: {listed(list(arrays))}")
     rows = arrays.pop(name)
-    vectors = {key: array for key, array in arrays.items() if array.shape == rows.shape[:1]}
+    shapes = rows.shape[:1], (*rows.shape[:1], 1)
+    vectors = {key: array.ravel() for key, array in arrays.items() if array.shape in shapes}
     return _as_source(rows, vectors, [f"array {name!r}"] if arrays else [])
 
 

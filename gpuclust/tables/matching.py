@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.tables.choosing import Choice, choose_features
 from gpuclust.tables.columns import Column, Kind, read_columns
 from gpuclust.tables.features import Features, Input, from_columns, from_matrix, replace_gap_codes
-from gpuclust.tables.names import match_name
+from gpuclust.tables.names import find_column, match_name
 from gpuclust.tables.preparation import Preparation
 from gpuclust.tables.table import Matrix, Reading, Source, Table
 from gpuclust.tables.totals import find_totals
@@ -30,6 +30,9 @@ def match_features(
         positions = [expected.position for expected in inputs]
     else:
         return _by_count(source, reading, choice, n_features)
+    for name in choice.ignored:
+        if find_column(source.names, name) in positions:
+            raise ValueError(f"The model needs {name!r}, so it cannot be ignored or be the truth.")
     if isinstance(source, Matrix):
         return from_matrix(source, positions, reading.missing)
 

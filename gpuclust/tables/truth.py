@@ -22,7 +22,8 @@ def read_truth(source: Source, name: str) -> tuple[HostArray, list[str]]:
         cells, taken = source.cells.to_series(find_column(source.names, name)), [name]
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise ValueError(f"Column {name!r} holds lists, records or bytes, not classes.")
-    text = cells.cast(pl.String).str.strip_chars()
+    # pandas writes class 2 as 2.0 in a file that has gaps, and files get joined.
+    text = cells.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
     # `None` is a common class, as in a column of treatments.
     is_known = ~numbers.is_missing(text) | (text.str.to_lowercase() == "none").fill_null(False)
     if not is_known.any():
