@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from samples import ari, blobs
 
 from gpuclust import FLINCA
-from gpuclust.cli.labelling import label_rows
+from gpuclust.cli.inputs import Prepared
+from gpuclust.cli.labelling import Labeller
 from gpuclust.tables.features import from_matrix
 from gpuclust.tables.preparation import Measured, Preparation
 from gpuclust.tables.recipe import from_recipe, to_recipe
@@ -46,6 +47,8 @@ SCATTERED = ROWS * 37 % 61 * 13 + 5
         ("ticket", [f"PC {v}" if v % 4 == 0 else v for v in SCATTERED], "codes such as 'PC 512'"),
         ("seat", [f"{value}{'CF'[value % 2]}" for value in SCATTERED], "text"),
         ("city", ["Oslo", "", "7"] * 19 + ["Rome"] * 3, "text"),
+        ("host", [f"192.168.100.{100 + value % 150}" for value in SCATTERED], "text"),
+        ("sold", ["01-Feb-24", "13-Feb-24"] * 30, "dates"),
         ("sold", ["01.02.2024", "13.02.2024"] * 30, "dates"),
         ("sold", 20240101 + ROWS % 5 * 100 + ROWS * 5 % 28, "dates"),
         ("created_at", SCATTERED * 1000.5 + 1.7e9, "dates"),
@@ -149,6 +152,11 @@ def test_parquet_types(tmp_path):
     np.testing.assert_array_equal(features.values, expected)
 
 
+def test_a_gap_code_is_known_in_single_precision(tmp_path):
+    path = parquet(tmp_path, rain=np.float32([1.5, -999.9, 2.5]))
+    np.testing.assert_array_equal(features_of(path).values[:, 0], [1.5, np.nan, 2.5])
+
+
 @pytest.mark.parametrize("form", ["lists", "text", "named axes", "many columns"])
 def test_embeddings_are_used_alone(tmp_path, rng, form):
     vectors = rng.normal(size=(60, 64 if form == "many columns" else 16))
@@ -180,7 +188,8 @@ def prepare(values):
     source = Matrix(values, {}, [])
     features = from_matrix(source, list(range(values.shape[1])), ())
     measured = Measured.of(features, "euclidean")
-    return Preparation.learn(source, Reading(), features, measured, True), measured
+    preparation = Preparation.learn(source, Reading(), features, measured, True)
+    return Prepared.of(source, features, measured, preparation)
 
 
 @pytest.mark.parametrize(
@@ -199,13 +208,12 @@ def test_gaps_neither_invent_nor_hide_clusters(rng, size, width, share, pattern)
     is_gap = rng.random(values.shape) < share
     if pattern == "one cluster":
         is_gap &= (truth == 2)[:, None] & (np.arange(width) == 0)
-    preparation, measured = prepare(np.where(is_gap, np.nan, values))
-    points, is_fitted = preparation.apply(measured)
-    model = FLINCA(random_state=0).fit(points[is_fitted])
-    clusters = label_rows(model, len(values), measured, points, is_fitted).clusters
+    data = prepare(np.where(is_gap, np.nan, values))
+    model = FLINCA(random_state=0).fit(data.points[data.is_for_fit])
+    clusters = Labeller(model).label(data, was_fitted=True).clusters
     assert model.n_clusters_ == 3
     np.testing.assert_array_equal(clusters < 0, is_gap.all(axis=1))
-    assert ari(clusters[measured.rows], truth[measured.rows]) > 0.99
+    assert ari(clusters[data.measured.rows], truth[data.measured.rows]) > 0.99
 
 
 @given(
@@ -217,8 +225,7 @@ def test_a_stored_preparation_treats_each_row_as_the_fit_did(seed, share, unit):
     rng = np.random.default_rng(seed)
     values = rng.normal(5, 2, (80, 4)) * unit
     values[rng.random(values.shape) < share] = np.nan
-    preparation, measured = prepare(values)
-    points = preparation.apply(measured).values
+    _, _, measured, preparation, points, _ = prepare(values)
     known = np.where(np.isnan(measured.values), np.nan, points)
     np.testing.assert_allclose(np.nanmean(known, axis=0), 0, atol=1e-9)
     np.testing.assert_allclose(np.nanstd(known, axis=0), 1)
@@ -244,4 +251,4 @@ def test_a_stored_preparation_treats_each_row_as_the_fit_did(seed, share, unit):
 )
 def test_a_damaged_or_newer_preparation_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
-        from_recipe(to_recipe(prepare(VALUES)[0]) | change, 3)
+        from_recipe(to_recipe(prepare(VALUES).preparation) | change, 3)

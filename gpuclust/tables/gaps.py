@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpuclust.tables.wild import tame_range
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, slices
 
 #: The donors are kept in the model file, so their size is bounded.
 _MOST_DONORS = 1000
@@ -20,8 +20,6 @@ _FEWEST_DONORS = 50
 _DONOR_CELLS = 20_000
 _MOST_BLENDED = 20
 _BLOCK_ROWS = 256
-#: The usual codes for a gap, which count as such only far below a column's other values.
-_GAP_CODES = (-99, -999, -999.25, -999.9, -9999, -99999, -999999)
 
 
 class Donors(NamedTuple):
@@ -36,14 +34,6 @@ class Filled(NamedTuple):
 
     values: HostArray
     is_stranger: HostArray  # (n,) had gaps, and no donor is like it
-
-
-def is_gap_code(least: float, values: HostArray, span: tuple[float, float] | None) -> bool:
-    """Whether a column's least value is a code, judged by the usual span or the other values."""
-    if least not in _GAP_CODES:
-        return False
-    others = np.array(span) if span else values[values > least]
-    return bool(others.size and (others.min() >= 0 or others.min() - least > np.ptp(others)))
 
 
 def rows_to_fit(is_complete: HostArray, is_stranger: HostArray) -> HostArray:
@@ -97,8 +87,8 @@ def fill(values: HostArray, is_complete: HostArray, donors: Donors) -> Filled:
     incomplete = np.flatnonzero(~is_complete)
     # On a busy machine, threads slow these small products down many times over.
     with threadpool_limits(1, "blas"):
-        for start in range(0, len(incomplete), _BLOCK_ROWS):
-            rows = incomplete[start : start + _BLOCK_ROWS]
+        for block in slices(len(incomplete), _BLOCK_ROWS):
+            rows = incomplete[block]
             is_known = ~np.isnan(values[rows])
             offsets = np.where(is_known, (values[rows] - centre) / unit, 0)
             # Squared distances, less a term that is the same for all donors.

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from gpuclust.tables import numbers
-from gpuclust.tables.choosing import find_column
+from gpuclust.tables.names import find_column
 from gpuclust.tables.table import Matrix, Source
 from gpuclust_backends.protocol import HostArray
 
@@ -22,11 +22,11 @@ def read_truth(source: Source, name: str) -> tuple[HostArray, list[str]]:
         cells, taken = source.cells.to_series(find_column(source.names, name)), [name]
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise ValueError(f"Column {name!r} holds lists, records or bytes, not classes.")
-    text = cells.cast(pl.String).str.strip_chars()
+    # pandas writes class 2 as 2.0 in a file that has gaps, and files get joined.
+    text = cells.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
     # `None` is a common class, as in a column of treatments.
     is_known = ~numbers.is_missing(text) | (text.str.to_lowercase() == "none").fill_null(False)
     if not is_known.any():
         raise ValueError(f"Column {name!r} has no classes to score against.")
-    return np.where(
-        is_known.to_numpy(), text.rank("dense").fill_null(0).to_numpy().astype(int), -1
-    ), taken
+    classes = text.rank("dense").cast(pl.Int64).set(~is_known, -1)
+    return classes.to_numpy(), taken
