@@ -18,13 +18,13 @@ _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREA
 _SETUP_SECONDS = 120
 #: Work is repeated, and its least time kept, up to this often or until this long has passed.
 _REPEATS, _SECONDS = 20, 1.0
-_POLL_SECONDS = 0.005
+_POLL_SECONDS, _EXIT_SECONDS = 0.005, 0.5
 
 
 def measure(setup: Setup, threads: int, cap: float) -> dict[str, Any]:
     """Return a `status`. If that is "ok", also `seconds`, peak extra `mebibytes` and figures."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-    context = multiprocessing.get_context("spawn")
+    context = _context(threads)
     ours, theirs = context.Pipe(duplex=False)
     child = context.Process(target=_work, args=(setup, theirs))
     child.start()
@@ -50,6 +50,7 @@ def measure(setup: Setup, threads: int, cap: float) -> dict[str, Any]:
             peak = max(peak, resident := process.memory_info().rss)
             if time.monotonic() > deadline or resident > room:
                 result = {"status": "over memory" if resident > room else f"over {cap:g} s"}
+        child.join(_EXIT_SECONDS)
     except (EOFError, psutil.NoSuchProcess):
         result = {"status": "crashed"}
     finally:
@@ -59,6 +60,14 @@ def measure(setup: Setup, threads: int, cap: float) -> dict[str, Any]:
         child.kill()
         child.join()
     return result
+
+
+def _context(threads: int) -> Any:
+    """Forking from a server saves the imports, but libraries fix their threads when imported."""
+    if threads != os.cpu_count() or "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(["__main__", "cases", "gpuclust.confidence"])
+    return multiprocessing.get_context("forkserver")
 
 
 def _work(setup: Setup, parent: Connection) -> None:

@@ -25,7 +25,7 @@ from gpuclust.centroids.objective import Objective
 from gpuclust_backends import HOST, get_backend, gpu_or_host
 from gpuclust_backends.cpu.threads import thread_count
 from isolated import measure
-from scaling_plots import draw, print_exponents
+from scaling_plots import draw, print_exponents, print_tenfold
 
 #: The rows, features and clusters that a sweep leaves alone.
 USUAL = {"n": 100_000, "d": 8, "k": 16}
@@ -150,6 +150,7 @@ def main() -> None:
         record["results"].append(result)
         (options.output / "scaling.json").write_text(json.dumps(record, indent=1))
     print_exponents(record["results"])
+    print_tenfold(record["results"])
     draw(record["results"]).savefig(options.output / "scaling.png", dpi=80)
 
 

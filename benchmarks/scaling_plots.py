@@ -1,6 +1,7 @@
 """Growth exponents and log-log plots from the results of `scaling.py`."""
 
 from collections import defaultdict
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from report import print_header, print_row
 Results = list[dict[str, Any]]
 #: Smaller cases mostly show fixed costs.
 _FITTED_POINTS = 3
+#: Memory is sampled, and the allocator keeps some in hand, so less than this is noise.
+_LEAST_MEBIBYTES = 4
 
 
 def _series(results: Results) -> dict[tuple[str, str, str], Results]:
@@ -45,6 +48,21 @@ def print_exponents(results: Results) -> None:
         print_row([*names, exponent(series, "seconds"), f"{last['value']:,}", *figures])
 
 
+def print_tenfold(results: Results) -> None:
+    """What ten times the rows costs, at each step of the sweep."""
+    print_header("estimator", "program", "time x (memory x), from the smallest case up")
+    for (estimator, sweep, program), series in _series(results).items():
+        if sweep == "rows":
+            print_row([estimator, program, ", ".join(starmap(_growth, pairwise(series)))])
+
+
+def _growth(small: dict[str, Any], large: dict[str, Any]) -> str:
+    text = f"{large['seconds'] / small['seconds']:.1f}"
+    if small["mebibytes"] < _LEAST_MEBIBYTES:
+        return text
+    return f"{text} ({large['mebibytes'] / small['mebibytes']:.1f})"
+
+
 def draw(results: Results) -> Figure:
     """A column of panels for each estimator: time in each sweep, and memory by rows."""
     estimators, sweeps, programs = (
@@ -58,8 +76,9 @@ def draw(results: Results) -> Figure:
         for axes, (shown, unit) in zip(grid[estimators.index(estimator)], panels, strict=True):
             if shown != sweep:
                 continue
-            # Memory is sampled, so less than a mebibyte is noise.
-            points = [result for result in series if unit == "seconds" or result[unit] >= 1]
+            points = [
+                result for result in series if unit == "seconds" or result[unit] >= _LEAST_MEBIBYTES
+            ]
             slope, colour = exponent(points, unit), f"C{programs.index(program)}"
             values, figures = ([result[key] for result in points] for key in ("value", unit))
             axes.loglog(

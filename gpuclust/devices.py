@@ -23,7 +23,7 @@ def imported(X: Any, gpu_allowed: bool = False) -> Any:
     """
     if not _is_foreign(X):
         return X
-    if _is_instance(X, "torch", "Tensor"):
+    if is_instance(X, "torch", "Tensor"):
         # Embeddings often carry a gradient, or are in bfloat16, which NumPy lacks.
         X = X.detach().float() if X.is_floating_point() and X.element_size() < 4 else X.detach()
         if X.layout != sys.modules["torch"].strided:
@@ -31,17 +31,17 @@ def imported(X: Any, gpu_allowed: bool = False) -> Any:
     device = X.__dlpack_device__()[0]
     if device in _CUDA and gpu_allowed and (backend := gpu_or_host()) is not HOST:
         return backend.xp.asarray(backend.xp.from_dlpack(X))
-    if _is_instance(X, "torch", "Tensor"):
+    if is_instance(X, "torch", "Tensor"):
         return X.cpu().numpy()
     return np.from_dlpack(X, device=None if device == _CPU else "cpu")
 
 
 def like(X: Any, result: Array) -> Array:
     """The result as the kind of array that X is, on X's device. NumPy if X is not an array."""
-    if _is_instance(X, "cupy", "ndarray"):
+    if is_instance(X, "cupy", "ndarray"):
         with X.device:
             return sys.modules["cupy"].asarray(result)
-    if _is_instance(X, "torch", "Tensor"):
+    if is_instance(X, "torch", "Tensor"):
         xp = sys.modules["torch"]
     elif _is_foreign(X) and hasattr(X, "__array_namespace__"):
         xp = X.__array_namespace__()
@@ -51,8 +51,8 @@ def like(X: Any, result: Array) -> Array:
     return xp.asarray(result, device=X.device)
 
 
-def _is_instance(X: Any, library: str, kind: str) -> bool:
-    """CuPy and PyTorch lack the standard's way to name their module, and are slow to import."""
+def is_instance(X: Any, library: str, kind: str) -> bool:
+    """`isinstance`, without importing a library that is optional or slow to import."""
     return isinstance(X, getattr(sys.modules.get(library), kind, ()))
 
 

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gpuclust.devices import has_room, imported
+from gpuclust.devices import has_room, imported, is_instance
 from gpuclust.errors import RowError
 from gpuclust_backends import HOST, home_of, moved
 from gpuclust_backends.protocol import Array, HostArray
 
 
-def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
+def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Return X as finite (n, d) float32 or float64 rows. The result may be X: do not write.
 
     Rows on a GPU stay there, if the estimator may use it.
@@ -32,7 +32,10 @@ def check_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Array:
     else:
         if np.ma.is_masked(X):
             X = np.ma.filled(np.ma.asarray(X, float), np.nan)
-        options = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": False}
+        # scikit-learn cannot see the dtype of a Polars frame, and converts to the first listed.
+        is_narrow = is_instance(X, "polars", "DataFrame") and {*map(str, X.dtypes)} == {"Float32"}
+        dtypes = [np.float32] if is_narrow else [np.float64, np.float32]
+        options = {"dtype": dtypes, "order": "C", "ensure_all_finite": False}
         rows = validate_data(estimator, X, reset=reset, **options)
     check_finite(rows, getattr(estimator, "feature_names_in_", None))
     return rows

@@ -36,6 +36,7 @@ FORMS = {
     "list": B.tolist(),
     "pandas": pd.DataFrame(B, columns=["x", "y"]),
     "Polars": pl.DataFrame(B, schema=["x", "y"]),
+    "Polars float32": pl.DataFrame(B.astype(np.float32), schema=["x", "y"]),
 }
 seeds, few_examples = st.integers(0, 2**32 - 1), settings(max_examples=8)
 

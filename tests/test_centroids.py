@@ -165,3 +165,35 @@ def test_weights_order_and_units_change_nothing(Model, X, data, scale):
 @parametrize_with_checks([FruitFlyKMeans(3), FireflyFuzzyCMeans(3)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@both
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sample_of_many_rows_loses_no_far_row_or_small_cluster(Model, seed):
+    X, truth = blobs(60_000, seed=seed)
+    X = np.vstack((X, blobs(4, centres=[(900, 0)])[0], [[0, -5000]]))
+    model = Model(5, random_state=seed).fit(X)
+    assert same_partition(model.labels_, np.append(truth, [3, 3, 3, 3, 4]))
+
+
+@both
+def test_few_rows_of_many_features(Model, rng):
+    X, truth = blobs(10, 1.0, 3 * rng.normal(size=(4, 500)))
+    X[:, 0] *= 1e-9
+    model = Model(4, random_state=0).fit(X)
+    assert same_partition(model.labels_, truth)
+    assert model.history_[-1] == pytest.approx(-model.score(X), rel=1e-6)
+    pulls = reference.memberships(X, model.cluster_centers_, m := getattr(model, "m_", 1)) ** m
+    assert_allclose(model.cluster_centers_[:, 0], X[:, 0] @ pulls / pulls.sum(axis=0), rtol=1e-3)
+
+
+def test_hundreds_of_small_clusters_are_all_found(rng):
+    X, truth = blobs(8, 0.01, rng.permutation(np.argwhere(np.ones((30, 30))))[:500])
+    assert same_partition(FruitFlyKMeans(500, random_state=0).fit(X).labels_, truth)
+
+
+def test_a_crawling_fuzzy_descent_ends_at_a_fixed_point():
+    X = blobs(20_000, 1.0, [(0, 0), (2, 0), (1, 2)])[0]
+    centres = FireflyFuzzyCMeans(5, m=2, random_state=0).fit(X).cluster_centers_
+    pulls = reference.memberships(X, centres, 2) ** 2
+    assert_allclose(centres, pulls.T @ X / pulls.sum(axis=0)[:, None], atol=2e-4)

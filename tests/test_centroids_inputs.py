@@ -71,7 +71,7 @@ def test_tight_clusters_far_apart(Model, size, dtype, offset):
 @sizes
 def test_one_enormous_row(Model, size):
     (X, truth), far = blobs(size), 1e36 if Model is FruitFlyKMeans else 1e21
-    for seed in range(5):
+    for seed in range(12):
         model = Model(4, random_state=seed).fit(np.vstack((X, [[far, far]])).astype("f4"))
         assert same_partition(model.labels_, np.append(truth, 3))
         assert_allclose(model.cluster_centers_[3], far, rtol=1e-6)

@@ -64,6 +64,16 @@ def test_same_results_as_the_cpu_and_on_a_rerun(gpu, kind, size, d, dtype):
         assert_allclose(getattr(first, name), getattr(cpu, name), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [FruitFlyKMeans, FireflyFuzzyCMeans])
+@pytest.mark.parametrize(
+    ("size", "d", "k"), [(30_000, 3, 4), (5, 70, 4), (6, 3, 100)], ids=["tall", "wide", "many"]
+)
+def test_shortcuts_of_the_centroid_methods(gpu, kind, size, d, k):
+    X, truth = blobs(size, 0.01, np.random.default_rng(0).normal(size=(k, d)))
+    model = kind(k, backend="cupy", random_state=0).fit(X.astype(np.float32))
+    assert same_partition(model.labels_, truth)
+
+
 @each_kind
 @pytest.mark.parametrize(
     "options", [{"metric": "cosine"}, {"variant": "paper"}], ids=["cosine", "paper"]

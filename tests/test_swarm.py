@@ -9,7 +9,7 @@ from scipy import stats
 
 from gpuclust.centroids.hartigan import settle
 from gpuclust.centroids.objective import Objective
-from gpuclust.centroids.relocation import relocate, survey
+from gpuclust.centroids.relocation import keep_gains, relocate, survey
 from gpuclust.swarm import firefly, fruit_fly
 from gpuclust.swarm.firefly import match
 from gpuclust.swarm.loop import Candidate, Stopping, search
@@ -67,6 +67,21 @@ def test_relocation_takes_a_spare_centre_to_the_cluster_of_largest_error(line, r
     objective = line(-0.1, 0.1, 100, 120)
     moved = relocate(survey(objective, column(-0.1, 0.1, 110)), np.array([1, 1, 1]), rng)[0]
     assert_allclose(np.abs(np.sort(moved[..., 0])), [[0.1, 105, 115]] * 3)
+
+
+def test_a_flight_keeps_only_the_moves_that_paid(line):
+    # The pair at 100 needs a second centre, and the pair at 0 has one to spare.
+    objective = line(-0.1, 0.1, 100, 120, 200, 300, 399, 401, 499, 501)
+    seen = survey(objective, column(-0.1, 0.1, 110, 200, 300, 400, 500))
+    # The spare centre went to 400, where it gains least, and two needed ones went elsewhere.
+    fly, targets = column(399, 0, 120, 100, 499, 401, 501), np.array([5, -1, -1, 2, 6, -1, -1])
+    kept = keep_gains(objective, seen, fly, targets)
+    assert_array_equal(kept, column(100, 0, 120, 200, 300, 400, 500))
+
+
+@pytest.mark.parametrize(("centres", "is_settled"), [((0, 110), True), ((50, 120), False)])
+def test_a_search_ends_when_no_centre_can_be_spared(line, centres, is_settled):
+    assert survey(line(-1, 1, 100, 120), column(*centres)).is_settled == is_settled
 
 
 def test_hartigan_moves_a_point_that_lloyd_leaves(line):

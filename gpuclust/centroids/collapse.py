@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuclust.centroids.fit import Settings, fit_centres, is_small
+from gpuclust.centroids.fit import Settings, fit_centres, is_small, usual_population
 from gpuclust.centroids.objective import Cost
 from gpuclust_backends.protocol import HostArray
 
@@ -36,9 +36,8 @@ def lower_ms(data: Cost, settings: Settings) -> Iterator[tuple[float, HostArray]
     margin: the search may still find a collapsed optimum there.
     """
     hard = data.with_m(1)
-    start = fit_centres(
-        hard, settings._replace(is_paper=False, population_size=min(settings.population_size, 4))
-    ).best.solution
+    usual = settings._replace(is_paper=False, population_size=usual_population(settings.k))
+    start = fit_centres(hard, usual).best.solution
     if not is_small(data.shape[0], settings.k):
         hard = hard.over_cells(start, _TRIAL_CELLS)
     *trials, last = [m for m in _LADDER if m < data.m] or [(1 + data.m) / 2]

@@ -15,7 +15,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.centroids.fit import Settings
+from gpuclust.centroids.fit import Settings, usual_population
 from gpuclust.centroids.objective import Cost, Objective
 from gpuclust.centroids.placing import (
     Chosen,
@@ -45,9 +45,7 @@ from gpuclust_backends import BACKEND_NAMES, home_of, moved
 from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.protocol import Array, Backend, HostArray
 
-_POPULATIONS = {"default": 4, "paper": 20}
-#: One set of many centres tries many moves by itself, so the population needs no more than these.
-_ENOUGH_CENTRES = 400
+_PAPER_POPULATION = 20
 #: Fuzzy weights u^m can fall to k^(1-m). Beyond e to minus this, they need float64.
 _FLOAT32_DECAY = 40
 #: With n d k this large a fit takes the CPU a few seconds, which repays starting a GPU.
@@ -193,22 +191,24 @@ class CentroidEstimator(
         check_count("max_iter", self.max_iter, 1)
         check_number("tol", self.tol, zero_allowed=True)
         check_choice("metric", self.metric, METRICS)
-        check_choice("variant", self.variant, _POPULATIONS)
+        check_choice("variant", self.variant, ("default", "paper"))
         check_choice("backend", self.backend, BACKEND_NAMES)
-        size = (
-            _POPULATIONS[self.variant] if self.population_size == "auto" else self.population_size
-        )
-        if self.population_size == "auto" and self.variant == "default":
-            size = min(size, math.ceil(_ENOUGH_CENTRES / self.n_clusters))
         return Settings(
             k=int(self.n_clusters),
             is_paper=self.variant == "paper",
-            population_size=int(size),
+            population_size=self._population_size(),
             max_iter=int(self.max_iter),
             tol=float(self.tol),
             rng=as_generator(self.random_state),
             verbose=bool(self.verbose),
         )
+
+    def _population_size(self) -> int:
+        if self.population_size != "auto":
+            return int(self.population_size)
+        if self.variant == "paper":
+            return _PAPER_POPULATION
+        return usual_population(int(self.n_clusters))
 
     def _check_new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "labels_")

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclust.centroids.hartigan import settle
 from gpuclust.centroids.objective import LEAST_CELLS, Cost, Objective
+from gpuclust.centroids.polish import polish
 from gpuclust.centroids.summary import split_cells
 from gpuclust.progress import progress_bar
 from gpuclust.swarm.firefly import firefly, published_firefly
@@ -55,6 +56,11 @@ class Settings(NamedTuple):
         return self.tol / min(self.k, _MOST_SHARES)
 
 
+def usual_population(k: int) -> int:
+    """One set of many centres tries many moves by itself, so it needs fewer beside it."""
+    return min(4, math.ceil(400 / k))
+
+
 def is_small(n_points: int, k: int) -> bool:
     """Whether the points are so few that a summary would save little."""
     return n_points <= max(_SAMPLE * k, 8 * LEAST_CELLS)
@@ -76,7 +82,7 @@ def fit_centres(
         # Cheap steps are worth taking for smaller gains.
         expense = min(math.prod(data.shape) * settings.k / _COSTLY_PASS, 1)
         tol = settings.tol * (_FUZZY_POLISH if data.m > 1 else _POLISH * expense)
-        best = data.polish(found.solution, tol, progress)
+        best = polish(data, found.solution, tol, progress)
     if _allows_moves(data, settings.k, _FINAL_MOVES):
         best = settle(data.whole(), best.solution, _POLISH**2 * settings.tol)
     return Outcome(best, np.minimum.accumulate([*history, best.cost]).tolist())

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from gpuclust_backends.protocol import (
 
 LEAST_CELLS = 256
 _MOST_STEPS = 1000
+#: A gain that is nearly the whole cost would cancel to rounding error, which bounds nothing.
+_TRUSTED = 1 - 1e-4
 #: Beyond a few dimensions, a point this many deviations out is a stray.
 _FEW_DIMENSIONS, _STRAY = 8, 4
 #: Cells are cut from a sample that gives each cluster's cost to about 1%.
@@ -44,6 +46,9 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Cost(ABC):
     """Weighted points, wherever they are kept. Centres and results are float64, on the host."""
+
+    #: In the last descent.
+    most_steps: ClassVar[int] = _MOST_STEPS
 
     backend: Backend
     _: KW_ONLY
@@ -118,27 +123,31 @@ class Cost(ABC):
         fallback = np.full(centres.shape, centres.shape[-1] ** -0.5)
         return np.asarray(np.divide(centres, lengths, out=fallback, where=lengths > 0))
 
+    def rounded(self, centres: HostArray) -> HostArray:
+        """Allowed centres as a tally sees them. A step's bound is only sound from those."""
+        return self.project(centres).astype(self.dtype).astype(np.float64)
+
     def step(self, centres: HostArray) -> Step:
         """Move (P, k, d) centres to the means of their points. One that has none stays."""
-        # The tally sees rounded centres, and the bound is only sound if this does too.
-        centres = self.project(centres).astype(self.dtype).astype(np.float64)
-        masses, sums, errors, _ = self.tally(centres)
+        centres = self.rounded(centres)
+        return self.step_by(self.tally(centres), centres)
+
+    def step_by(self, tally: Tally, centres: HostArray) -> Step:
+        """The step from `rounded` centres whose tally is known."""
+        masses, sums, errors, _ = tally
         means = np.divide(sums, masses[..., None], out=centres.copy(), where=masses[..., None] > 0)
-        gains = _inertia(masses, centres - means)
-        moved = self.project(means)
+        moved, gains = self.project(means), masses * _squared_lengths(centres - means)
         if self.is_spherical:
-            gains -= _inertia(masses, moved - means)
-        return Step(moved, np.maximum(errors.sum(axis=1) - gains, 0), gains)
+            gains -= masses * _squared_lengths(moved - means)
+        # Far out, the rounding of a mean can pass for a gain larger than its cluster's error.
+        gains = np.minimum(gains, errors).sum(axis=1)
+        return Step(moved, errors.sum(axis=1) - _TRUSTED * gains, gains)
 
     def descend(self, centres: HostArray, steps: int) -> Step:
         """Take one step or more."""
         for _ in range(steps - 1):
             centres = self.step(centres).centres
         return self.step(centres)
-
-    def polish(self, centres: HostArray, tol: float, progress: Progress) -> Candidate[HostArray]:
-        """The last descent of a fit."""
-        return self.converge(centres, tol, progress=progress)
 
     def converge(
         self,
@@ -276,5 +285,5 @@ class Objective(Cost):
         return self
 
 
-def _inertia(masses: HostArray, shifts: HostArray) -> HostArray:
-    return np.asarray(np.vecdot(masses, np.vecdot(shifts, shifts)))
+def _squared_lengths(shifts: HostArray) -> HostArray:
+    return np.asarray(np.vecdot(shifts, shifts))

@@ -87,7 +87,7 @@ def _tally(
 
 
 @inner_kernel
-def _square(points: HostArray, row: int, centres: HostArray, centre: int) -> Any:
+def _square(points: HostArray, row: int, centres: HostArray, centre: Any) -> Any:
     squares = lanes.full(WIDE, 0.0)
     for feature in range(0, points.shape[1], WIDE):
         gap = lanes.subtract(load_wide(points, row, feature), load_wide(centres, centre, feature))
