@@ -54,13 +54,16 @@ def _by_centres(model: Any, rows: HostArray) -> HostArray:
     has_exemplars = isinstance(model, TLBOAffinityPropagation)
     places = model._frame.place(model._exemplar_rows, float) if has_exemplars else model._centres
     centres = backend.to_device(places)
-    for block in backend.batches(len(rows), width):
+
+    def measure(block: slice) -> None:
         points = backend.to_device(model._frame.place(rows[block], float))
         if isinstance(model, FireflyFuzzyCMeans):
             found = backend.memberships(points, centres, model.m_).max(axis=1)
         else:
             found = _margins(backend.distances(points, centres), backend.xp)
         values[block] = backend.to_host(found)
+
+    backend.map_batches(measure, len(rows), width)
     return values.clip(0, 1, out=values)
 
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust.centroids.objective import Cost, Objective
 from gpuclust_backends import HOST
-from gpuclust_backends.protocol import CellMoments, HostArray, Tally
+from gpuclust_backends.protocol import CellMoments, HostArray, Result, Tally
 
-Result = TypeVar("Result")
 #: Makes one result of several, which may themselves be merged ones.
 Merge: TypeAlias = Callable[[Sequence[Result]], Result]
 

@@ -69,7 +69,7 @@ def is_small(n_points: int, k: int) -> bool:
 def fit_centres(
     data: Cost, settings: Settings, start: HostArray | None = None
 ) -> Outcome[HostArray]:
-    """Seed, search and polish. The history holds upper bounds on the cost over all points."""
+    """Seed, search and polish. The history holds bounds on the cost, or estimates of bounds."""
     if settings.is_paper:
         return _fit_as_published(data, settings)
     centres = _seed(data, settings) if start is None else start

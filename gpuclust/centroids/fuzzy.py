@@ -30,12 +30,13 @@ class FireflyFuzzyCMeans(CentroidEstimator):
         The fuzziness, above 1. "auto" is 2, or less where 2 would merge centres, as it does in
         many dimensions. A number that merges centres gives a ConvergenceWarning.
     population_size : int or "auto", default="auto"
-        Sets of centres tried in each generation. "auto" is 4, or 20 for the paper variant.
+        Sets of centres tried in each generation. "auto" is 4, falling to 1 between 100 and 400
+        clusters, or 20 for the paper variant.
     max_iter : int, default=100
         The most generations in one search.
     tol : float, default=0.01
-        A search ends once generations stop gaining this share of an average cluster's cost.
-        The final descent tightens with it.
+        A search ends once generations stop gaining this share of an average cluster's cost,
+        taken as at least 1% of the whole. The final descent tightens with it.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" scales rows and centres to length 1.
     variant : {"default", "paper"}, default="default"
@@ -54,7 +55,7 @@ class FireflyFuzzyCMeans(CentroidEstimator):
     m_ : float
         The fuzziness used.
     history_ : ndarray of shape (n_iter_ + 1,)
-        An upper bound on the objective at the start and after each stage. It never rises.
+        The objective as the search saw it, at the start and after each stage. It never rises.
     n_iter_ : int
     n_clusters_ : int
     backend_ : str

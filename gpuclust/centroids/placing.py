@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust.centroids.chunked import Chunked, Merge, Result
+from gpuclust.centroids.chunked import Chunked, Merge
 from gpuclust.centroids.fit import is_small
 from gpuclust.centroids.objective import Cost, Objective
 from gpuclust.devices import has_room
@@ -16,7 +16,7 @@ from gpuclust.errors import RowError
 from gpuclust.points import Frame, collapse, even_sample, find_distinct, rows_on_host
 from gpuclust.validation import check_enough_points
 from gpuclust_backends import home_of, moved
-from gpuclust_backends.protocol import Array, Backend, HostArray, Progress, no_progress
+from gpuclust_backends.protocol import Array, Backend, HostArray, Progress, Result, no_progress
 
 #: What a point takes on a GPU beside its coordinates, in float64 values, at a summary's peak.
 _WORKING_VALUES = 16

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuclust.centroids.chunked import Chunked, Merge, Result
+from gpuclust.centroids.chunked import Chunked, Merge
 from gpuclust.centroids.objective import Objective
 from gpuclust.centroids.placing import place
 from gpuclust.dask.passes import Data, Part
 from gpuclust.dask.survey import Overview
 from gpuclust.points import Frame, for_metric
 from gpuclust_backends import HOST
-from gpuclust_backends.protocol import HostArray, Tally
+from gpuclust_backends.protocol import HostArray, Result, Tally
 
 
 class Placing(NamedTuple):
