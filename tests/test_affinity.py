@@ -151,6 +151,46 @@ def test_one_heavy_row_does_not_shatter_the_rest(seed, weight):
     assert same_partition(fit(blobs(seed=seed)[0], np.r_[weight, np.ones(149)]).labels_, TRUTH)
 
 
+def far_rows(kind, X, rng):
+    n, d = X.shape
+    return {
+        "one row, repeated": np.full((50 * n, d), -9999),
+        "scattered outliers": rng.normal(0, 1000, (30, d)),
+        "outliers on one side": rng.normal(3000, 300, (30, d)),
+        "fill values": np.c_[np.full(n // 10, -999), X[::10, 1:]],
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind", ["one row, repeated", "scattered outliers", "outliers on one side", "fill values"]
+)
+@pytest.mark.parametrize(
+    "data",
+    [(B, TRUTH), wide_blobs(), blobs(300, 1.0, [(0,), (30,)])],
+    ids=["blobs", "wide", "line"],
+)
+def test_far_rows_do_not_hide_the_clusters(rng, data, kind):
+    X, truth = data
+    assert same_partition(fit(np.r_[X, far_rows(kind, X, rng)]).labels_[: len(X)], truth)
+
+
+def test_a_far_group_is_no_reason_to_tile_one_blob():
+    assert_finds(*blobs([400, 40], 1.0, [(0, 0), (999, 0)]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_tails_do_not_hide_the_clusters(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(480) % 4
+    tails = rng.normal(size=(480, 10)) / np.sqrt(rng.gamma(0.75, 1 / 0.75, (480, 1)))
+    assert ari(fit(15 * np.eye(10)[truth] + tails).labels_, truth) > 0.8
+
+
+def test_a_far_row_does_not_end_a_run_before_the_others_have_exemplars():
+    X, truth = blobs(300, 1.0, [(0,), (30,)])
+    model = fit(np.r_[X, [[-999]]], preference=-1000)
+    assert same_partition(model.labels_, np.r_[truth, 2])
+
+
 def test_a_failed_refit_leaves_no_model():
     model = fit(B, n_clusters=3)
     with pytest.raises(ValueError, match="distinct rows"):
@@ -174,6 +214,7 @@ def test_criteria():
     X, truth = blobs(100, 0.5, [(0, 0), (0, 8), (40, 0), (40, 8)])
     assert_finds(X, truth)
     far = X + np.c_[truth // 2 * 400, np.zeros(400)]
+    assert_finds(far, truth)
     assert_finds(far, truth // 2, criterion="silhouette")
     assert_finds(far, truth // 2, criterion=silhouette_score)
     assert_finds(far, truth, criterion="calinski_harabasz")
@@ -212,11 +253,24 @@ def test_no_convergence_is_never_silent(parameters):
 
 
 def test_an_unconverged_run_is_never_chosen():
-    sweeps = int(np.median(fit(B).search_["n_iter"]))
+    sweeps = int(np.median(fit(B, criterion="sse").search_["n_iter"]))
     model = fit(B, max_iter=sweeps, criterion="sse")
     runs = model.search_
     assert not runs["converged"].all()
     assert runs["converged"][runs["preference"] == model.preference_].all()
+
+
+def test_counts_past_the_range_of_float32():
+    model = fit([[0.0], [1.0], [2.0]], [2**24, 1, 2**24 + 1], n_clusters=1)
+    assert model.cluster_centers_.tolist() == [[1.0]]
+
+
+def test_rows_times_exemplars_beyond_32_bits():
+    centres = 10 * np.indices((40, 25), np.float32).reshape(2, -1).T
+    model = fit(centres, preference=-1)
+    labels = model.predict(np.tile(centres + 1, (2200, 1)))
+    assert model.n_clusters_ == 1000
+    assert_array_equal(labels[-1000:], model.labels_)
 
 
 def test_a_job_too_large_is_refused_before_allocating(rng):
@@ -281,6 +335,10 @@ def test_verbose_shows_progress(capsys):
         (B[:3].repeat(5, axis=0), {"n_clusters": 4}, "3 distinct rows"),
         (np.r_[B, [(0, np.nan)]], {}, "row 150, column 1"),
         (np.r_[B, [(0, 0)]], {"metric": "cosine"}, "Row 150 is all zeros"),
+        (np.r_[B, [(np.inf, 0)]], {}, "infinity in row 150, column 0"),
+        (B[:2], {"n_clusters": 3}, "2 distinct rows"),
+        (B[:0], {}, "0 sample"),
+        (B[:, 0], {}, "1D array"),
         (csr_array(B), {}, "Sparse data"),
     ],
 )

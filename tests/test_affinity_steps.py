@@ -12,6 +12,7 @@ from gpuclust.affinity import criteria, preferences
 from gpuclust.affinity.matrix import build_matrix
 from gpuclust.affinity.preferences import Gains
 from gpuclust.affinity.propagation import Schedule, _Watch, propagate
+from gpuclust.affinity.rating import Rating, clarity, standings
 from gpuclust.affinity.reductions import Builtin
 from gpuclust.affinity.spaces import Points, Similarities
 from gpuclust.swarm.tlbo import teach_and_learn
@@ -64,6 +65,32 @@ def test_damping_rises_while_the_count_oscillates(raises, expected):
         seen.append(watch.damping)
     # Two thirds of 40 sweeps is 27.
     assert [seen[25], seen[26], seen[-1]] == pytest.approx(expected)
+
+
+def test_damping_rises_in_slow_swings_between_all_and_none():
+    watch = _Watch(Schedule(0.5, True, 5000, 50))
+    for sweep in range(100):
+        watch.record(np.full(2, sweep % 10 < 8))
+    assert watch.damping == pytest.approx(0.55)
+
+
+@pytest.mark.parametrize("d", [1, 2, 50])
+def test_clarity_tells_clusters_from_tiles(rng, d):
+    def clarity_of(X):
+        space = Points(Builtin(HOST), X, np.ones(400), 400)
+        return clarity(space.partition(space.places(np.arange(400))[[0, -1]]))
+
+    X = rng.normal(size=(400, d))
+    assert clarity_of(X[np.argsort(X[:, 0])]) == 0
+    X[100:, 0] += 20
+    assert clarity_of(X) == pytest.approx(0.25**0.5 + 0.75**0.5)
+
+
+def test_only_far_groups_give_way_to_clearer_clusters():
+    finer, failed = Rating(1.0, 5, 2.0), Rating()
+    far, near = Rating(4.0, 2, 1.3, are_far=True), Rating(3.0, 3, 1.3)
+    assert standings([far, near, finer, failed]).tolist() == [-np.inf, -np.inf, 1, -np.inf]
+    assert standings([near, finer]).tolist() == [3, 1]
 
 
 def test_published_range_by_hand(backend):

@@ -35,17 +35,21 @@ class Partition(NamedTuple):
         share = self.weights @ self.to_own_mean / total if total > 0 else 1.0
         return float(np.clip(share, _LEAST_SCATTER, 1))
 
+    def without_self(self) -> tuple[HostArray, HostArray]:
+        """Each row's distance to the mean of its cluster's other rows, and whether it has any."""
+        sizes = np.bincount(self.labels, self.weights)[self.labels]
+        return np.sqrt(self.to_own_mean) * sizes / np.maximum(sizes - 1, 0.5), sizes > 1.5
+
 
 def silhouette(partition: Partition) -> float:
     """The simplified silhouette, which measures distances to cluster means."""
     if partition.n_clusters == 1:
         return 0.0
-    # A row is measured against the mean of its cluster's other rows, or tiny clusters would win.
-    sizes = np.bincount(partition.labels, partition.weights)[partition.labels]
-    own = np.sqrt(partition.to_own_mean) * sizes / np.maximum(sizes - 1, 0.5)
+    # Tiny clusters would win if a row could pull its own mean toward it.
+    own, has_mates = partition.without_self()
     other = np.sqrt(partition.to_other_mean)
     widths = (other - own) / np.maximum(np.maximum(own, other), np.finfo(float).tiny)
-    return float(np.average(widths * (sizes > 1.5), weights=partition.weights))
+    return float(np.average(widths * has_mates, weights=partition.weights))
 
 
 def calinski_harabasz(partition: Partition) -> float:

@@ -346,7 +346,9 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         self.preference_ = in_units(chosen.preference)
         self.converged_, self.n_iter_ = chosen.run.converged, chosen.run.sweeps
         self.n_landmarks_ = found.n_landmarks
-        runs = [(in_units(t.preference), t.n_clusters, t.score, *t.run[1:]) for t in found.trials]
+        runs = [
+            (in_units(t.preference), t.n_clusters, t.rating.score, *t.run[1:]) for t in found.trials
+        ]
         self.search_ = np.array(runs, _SEARCH_FIELDS)
         if not self.converged_:
             message = "No run converged, so the clusters are a guess. Raise max_iter or damping."

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.affinity.criteria import Partition, silhouette
 from gpuclust.affinity.preferences import add_greedily
 from gpuclust.affinity.propagation import Run, Schedule
+from gpuclust.affinity.rating import Rating, rate
 from gpuclust.affinity.search import Search, Trial
 from gpuclust.affinity.spaces import Landmarks, Space, refine
 from gpuclust.progress import progress_bar
@@ -22,6 +23,8 @@ _LEAST_REACH = 10
 SUMMARY_REFINEMENTS = 5
 #: The silhouette of clusters that are more than a tiling of the data, which scores about 0.55.
 _CLEAR = 0.65
+#: A landmark that costs this many times the usual to join its nearest is an outlier.
+_OUTLYING = 1000
 
 
 class Settings(NamedTuple):
@@ -102,20 +105,29 @@ def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Set
     return silhouette(space.partition(landmarks.places[chosen.run.exemplars])) > _CLEAR
 
 
+def _most_clusters(n: int, landmarks: Landmarks) -> int:
+    count, gains = len(landmarks.places), landmarks.gains
+    most = max(min(round(2 * math.sqrt(n)), n if count == n else count // 4), _LEAST_REACH)
+    # Outliers become exemplars first, and must not use up the others' room.
+    costs = np.abs(gains.backend.to_host(gains.matrix.max(axis=1)), dtype=float)
+    outliers = int((costs > _OUTLYING * np.median(costs)).sum())
+    return min(most + min(outliers, 2 * most), count)
+
+
 def _search(space: Space, landmarks: Landmarks, settings: Settings) -> tuple[Trial, list[Trial]]:
-    n, count = space.n_points, len(landmarks.places)
+    count = len(landmarks.places)
     if count == 1:
         # There is nobody to pass a message to.
-        only = Trial(0.0, Run(np.zeros(1, int), converged=True, sweeps=0), 0.0)
+        only = Trial(0.0, Run(np.zeros(1, int), converged=True, sweeps=0), Rating(0.0))
         return only, [only]
 
-    def score(exemplars: HostArray) -> float:
-        return settings.score(space.partition(landmarks.places[exemplars]))
+    def rating_of(exemplars: HostArray) -> Rating:
+        return rate(space.partition(landmarks.places[exemplars]), settings.score)
 
     with progress_bar(
         f"Passing messages among {count:,}", None, "sweep", settings.verbose
     ) as progress:
-        search = Search(landmarks.gains, score, settings.schedule, settings.rng, progress)
+        search = Search(landmarks.gains, rating_of, settings.schedule, settings.rng, progress)
         if settings.preferences is not None:
             return search.run(settings.preferences[None])[0], search.trials
         if settings.n_clusters is not None:
@@ -123,8 +135,7 @@ def _search(space: Space, landmarks: Landmarks, settings: Settings) -> tuple[Tri
         elif settings.is_paper:
             chosen = search.tune_as_published(settings.class_size)
         else:
-            most = min(round(2 * math.sqrt(n)), n if count == n else count // 4)
-            chosen = search.tune(min(max(most, _LEAST_REACH), count), settings.class_size)
+            chosen = search.tune(_most_clusters(space.n_points, landmarks), settings.class_size)
     # An unsettled run's exemplars are not to be trusted, so none are taken.
-    failed = Trial(math.nan, Run(np.empty(0, int), False, settings.schedule.max_sweeps), math.nan)
+    failed = Trial(math.nan, Run(np.empty(0, int), False, settings.schedule.max_sweeps), Rating())
     return chosen or failed, search.trials

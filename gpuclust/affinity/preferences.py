@@ -38,11 +38,9 @@ class Gains:
         backend, n = self.backend, len(self.matrix)
         total = backend.xp.zeros(n)
         for block in row_blocks(backend, len(rows), n):
-            picked, floor = map(
-                backend.to_device, (rows[block], best[rows[block], None].astype(np.float32))
-            )
-            rises = backend.xp.maximum(self.matrix[picked, :n] - floor, 0)
-            total += rises.sum(axis=0, dtype=np.float64)
+            rises = backend.take(self.matrix, rows[block])
+            rises -= backend.to_device(best[rows[block], None].astype(np.float32))
+            total += backend.xp.maximum(rises, 0, out=rises).sum(axis=0, dtype=np.float64)[:n]
         gains = backend.to_host(total)
         gains[rows] -= best[rows]
         return gains

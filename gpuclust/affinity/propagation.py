@@ -1,10 +1,12 @@
 """Message passing for a batch of preferences over one similarity matrix."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.affinity.matrix import nearest_exemplars
+from gpuclust.affinity.preferences import Gains
 from gpuclust.devices import MEMORY_SHARE
 from gpuclust.points import even_sample
 from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress
@@ -13,11 +15,13 @@ from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Prog
 _TIE_BREAK = 1e-5
 #: A run oscillates if its cluster count changed in two thirds of this many sweeps.
 _WINDOW = 40
+#: Or if it lost all its exemplars this many times, in swings too slow for that test.
+_COLLAPSES = 10
 _PROBES = 64
 _DAMPING_STEP = 0.05
 _MAX_DAMPING = 0.99
-#: Message passing is inexact, so only a loner that could halve its cost counts as unsettled.
-_LONER_SLACK = 0.5
+#: Message passing is inexact, so only a change that would halve a cost counts as unsettled.
+_SLACK = 0.5
 
 
 class Schedule(NamedTuple):
@@ -90,7 +94,9 @@ def _run_batch(
             watch = watches[run]
             watch.record(is_exemplar[run])
             if watch.is_stable:
-                watch.conclude(_holds(backend, similarities, on_device[run], is_exemplar[run]))
+                watch.conclude(
+                    _holds(Gains(backend, similarities), preferences[run], is_exemplar[run])
+                )
         active = active[[not watches[run].is_over for run in active]]
         progress(1)
     return [
@@ -99,19 +105,20 @@ def _run_batch(
     ]
 
 
-def _holds(
-    backend: Backend, similarities: Array, preferences: Array, is_exemplar: HostArray
-) -> bool:
-    """Whether no exemplar without members would rather join another.
+def _holds(gains: Gains, preferences: HostArray, is_exemplar: HostArray) -> bool:
+    """Whether no exemplar without members would rather join another, and none is missing.
 
-    Under a very low preference, a run can dwell for long with every point an exemplar.
+    Under a very low preference, a run can dwell for long with every point an exemplar. And a far
+    or heavy point is one from the first sweep, long before the others have chosen theirs.
     """
     exemplars = np.flatnonzero(is_exemplar)
-    nearest, best = nearest_exemplars(backend, similarities, exemplars)
+    nearest, best = nearest_exemplars(gains.backend, gains.matrix, exemplars)
     is_alone = np.bincount(nearest[~is_exemplar], minlength=len(exemplars)) == 0
-    loners = exemplars[is_alone]
-    own = backend.to_host(preferences)[loners]
-    return bool((best[loners] <= own + _LONER_SLACK * np.abs(own)).all())
+    loners, slack = exemplars[is_alone], _SLACK * np.abs(preferences)
+    if (best > preferences + slack)[loners].any():
+        return False
+    members = np.flatnonzero(~is_exemplar)
+    return not (gains.over(members, best) > 2 * slack - preferences)[members].any()
 
 
 class _Watch:
@@ -121,7 +128,8 @@ class _Watch:
         self.schedule, self.damping = schedule, schedule.damping
         self.sweeps, self.converged = 0, False
         self._exemplars, self._count, self._stable = b"", 0, 0
-        self._changes: list[bool] = []
+        self._changes: deque[bool] = deque(maxlen=_WINDOW)
+        self._collapses = 0
 
     @property
     def is_stable(self) -> bool:
@@ -139,8 +147,11 @@ class _Watch:
         self.sweeps += 1
         self._stable = self._stable + 1 if exemplars == self._exemplars else 1
         self._changes.append(count != self._count)
+        self._collapses += count == 0 < self._count
         self._exemplars, self._count = exemplars, count
-        if self.schedule.raises_damping and 3 * sum(self._changes[-_WINDOW:]) >= 2 * _WINDOW:
+        oscillates = 3 * self._changes.count(True) >= 2 * _WINDOW or self._collapses >= _COLLAPSES
+        if self.schedule.raises_damping and oscillates:
             self._changes.clear()
+            self._collapses = 0
             if self.damping + _DAMPING_STEP < _MAX_DAMPING:
                 self.damping += _DAMPING_STEP

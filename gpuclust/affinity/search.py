@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust.affinity.matrix import LEAST_SIMILARITY
 from gpuclust.affinity.preferences import Gains, add_greedily, published_range
 from gpuclust.affinity.propagation import Run, Schedule, propagate
+from gpuclust.affinity.rating import Rating, standings
 from gpuclust.swarm import loop
 from gpuclust.swarm.tlbo import teach_and_learn
 from gpuclust_backends.protocol import HostArray, Progress
@@ -18,10 +19,14 @@ _PAPER_STOPPING = loop.Stopping(max_iter=10, patience=2)
 _NARROWING_ROUNDS = 8
 #: Preferences whose logarithms are this close are not worth telling apart.
 _RESOLUTION = 0.03
+#: The same for learners, who need only come near the best.
+_SAME_PLACE = 0.3
 #: A run with this share of the clusters wanted is completed greedily, which is far quicker.
 _NEAR = 0.95
 #: Gains are held above this, so that they have logarithms.
 _LEAST_GAIN = 1e-25
+#: Greedy choices that fall short of the best score or clarity by this share are not worth a run.
+_SHORTFALL = 0.4
 
 
 class Trial(NamedTuple):
@@ -29,7 +34,7 @@ class Trial(NamedTuple):
 
     preference: float
     run: Run
-    score: float  # NaN if the run did not converge
+    rating: Rating
 
     @property
     def n_clusters(self) -> int:
@@ -42,16 +47,16 @@ class Search:
     def __init__(
         self,
         gains: Gains,
-        score: Callable[[HostArray], float],
+        rate: Callable[[HostArray], Rating],
         schedule: Schedule,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
         self.trials: list[Trial] = []
-        self._gains, self._matrix, self._score = gains, gains.matrix, score
+        self._gains, self._matrix, self._rate = gains, gains.matrix, rate
         self._schedule, self._rng, self._progress = schedule, rng, progress
         self._jitter = rng.random(len(self._matrix))
-        self._scores: dict[bytes, float] = {}
+        self._ratings: dict[bytes, Rating] = {}
 
     def run(self, preferences: HostArray) -> list[Trial]:
         """Run (P, 1) preferences, or (P, n) with one for each point, as a batch."""
@@ -61,9 +66,7 @@ class Search:
             self._gains.backend, self._matrix, table, self._jitter, self._schedule, self._progress
         )
         trials = [
-            Trial(
-                float(row.mean()), run, self._scored(run.exemplars) if run.converged else math.nan
-            )
+            Trial(float(row.mean()), run, self._rated(run.exemplars) if run.converged else Rating())
             for row, run in zip(preferences, runs, strict=True)
         ]
         self.trials += trials
@@ -71,8 +74,7 @@ class Search:
 
     def tune(self, most_clusters: int, class_size: int) -> Trial | None:
         """Search ln(-preference) for the best score, then try the counts around the best."""
-        gains = self._greedy_gains(most_clusters)
-        bounds = (math.log(gains.min() / 2), math.log(2 * gains.max()))
+        bounds = self._promising_logs(most_clusters)
         optimiser = teach_and_learn(self._costs_at_logs, bounds, class_size, False, self._rng)
         loop.search(optimiser, loop.Stopping(max_iter=1))
         for _ in range(_NARROWING_ROUNDS):
@@ -95,7 +97,7 @@ class Search:
             known = {trial.preference: trial for trial in self.trials}
             new = sorted(set(preferences.tolist()) - known.keys())
             known.update(zip(new, self.run(np.array(new)[:, None]), strict=True))
-            return _costs([known[preference] for preference in preferences.tolist()])
+            return self._costs([known[preference] for preference in preferences.tolist()])
 
         bounds = published_range(self._gains)
         loop.search(teach_and_learn(costs_at, bounds, class_size, True, self._rng), _PAPER_STOPPING)
@@ -103,7 +105,7 @@ class Search:
 
     def aim(self, count: int) -> Trial | None:
         """Find a trial with `count` clusters or, failing that, the nearest with fewer."""
-        gains = self._greedy_gains(min(count + 1, len(self._matrix)))
+        _, gains = self._greedy(min(count + 1, len(self._matrix)))
         # The last exemplar wanted must pay its way, and the next must not.
         centre = -math.sqrt(gains[-2:].prod()) if len(gains) > 1 else -gains[0]
         proposals = centre * np.array([0.5, 1, 2])
@@ -123,23 +125,40 @@ class Search:
                 break
             proposals = np.geomspace(low, high, 5)[1:-1]
         within = [trial for trial in self._settled() if trial.n_clusters <= count]
-        return max(within, key=lambda trial: (trial.n_clusters, trial.score), default=None)
+        return max(within, key=lambda trial: (trial.n_clusters, trial.rating.score), default=None)
 
-    def _greedy_gains(self, count: int) -> HostArray:
-        gains = add_greedily(self._gains, np.empty(0, int), max(count, 2))[1]
-        return np.asarray(gains.clip(_LEAST_GAIN))
+    def _greedy(self, count: int) -> tuple[HostArray, HostArray]:
+        chosen, gains = add_greedily(self._gains, np.empty(0, int), max(count, 2))
+        return chosen, gains.clip(_LEAST_GAIN)
+
+    def _promising_logs(self, most_clusters: int) -> tuple[float, float]:
+        """The range of ln(-preference) in which exemplars chosen greedily do well.
+
+        They cost far less than a run, above all one that ends with many clusters.
+        """
+        chosen, gains = self._greedy(most_clusters)
+        low, high = math.log(gains.min() / 2), math.log(2 * gains.max())
+        logs = np.linspace(low, high, math.ceil((high - low) / math.log(2)) + 1)
+        ratings = [self._rated(np.sort(chosen[: 1 + (np.log(gains) > at).sum()])) for at in logs]
+        scores, clarities = standings(ratings), np.array([rating.clarity for rating in ratings])
+        is_promising = scores >= scores.max() - _SHORTFALL * abs(scores.max())
+        is_promising |= np.isfinite(scores) & (
+            clarities > max((1 - _SHORTFALL) * clarities.max(), 1)
+        )
+        first, last = np.flatnonzero(is_promising)[[0, -1]]
+        return logs[max(first - 1, 0)], logs[min(last + 1, len(logs) - 1)]
 
     def _costs_at_logs(self, logs: HostArray) -> HostArray:
         preferences = (-np.exp(logs)).tolist()
         known = {preference: self._implied(preference) for preference in preferences}
         new = [preference for preference, trial in known.items() if trial is None]
         known.update(zip(new, self.run(np.array(new)[:, None]), strict=True))
-        return _costs([trial for preference in preferences if (trial := known[preference])])
+        return self._costs([trial for preference in preferences if (trial := known[preference])])
 
     def _implied(self, preference: float) -> Trial | None:
         """A trial that makes a run needless: one very near, or either of two alike around it."""
         for trial in self.trials:
-            if abs(math.log(trial.preference / preference)) < _RESOLUTION:
+            if abs(math.log(trial.preference / preference)) < _SAME_PLACE:
                 return trial
         for a, b in pairwise(self._settled()):
             if a.preference < preference < b.preference and a.n_clusters == b.n_clusters:
@@ -161,15 +180,17 @@ class Search:
 
     def _best(self) -> Trial | None:
         """Of the trials that share the best score, the middle one is the safest to run again."""
-        scores = [trial.score for trial in self.trials if not math.isnan(trial.score)]
-        best = [trial for trial in self._settled() if trial.score == max(scores, default=None)]
-        return best[len(best) // 2] if best else None
+        if not (settled := self._settled()):
+            return None
+        costs = self._costs(settled)
+        best = np.flatnonzero(costs == costs.min())
+        return settled[best[len(best) // 2]]
 
-    def _scored(self, exemplars: HostArray) -> float:
-        if (key := exemplars.tobytes()) not in self._scores:
-            self._scores[key] = self._score(exemplars)
-        return self._scores[key]
+    def _costs(self, trials: list[Trial]) -> HostArray:
+        ratings = [*(trial.rating for trial in trials), *self._ratings.values()]
+        return -standings(ratings)[: len(trials)]
 
-
-def _costs(trials: list[Trial]) -> HostArray:
-    return np.array([math.inf if math.isnan(trial.score) else -trial.score for trial in trials])
+    def _rated(self, exemplars: HostArray) -> Rating:
+        if (key := exemplars.tobytes()) not in self._ratings:
+            self._ratings[key] = self._rate(exemplars)
+        return self._ratings[key]
