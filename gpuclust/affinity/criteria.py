@@ -1,7 +1,7 @@
 """Scores for a partition. Higher is better."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Partition(NamedTuple):
         return np.sqrt(self.to_own_mean) * sizes / np.maximum(sizes - 1, 0.5), sizes > 1.5
 
 
+Criterion: TypeAlias = Callable[[Partition], float]
+
+
 def silhouette(partition: Partition) -> float:
     """The simplified silhouette, which measures distances to cluster means."""
     if partition.n_clusters == 1:
@@ -75,6 +78,6 @@ def sse(partition: Partition) -> float:
     return float(-(partition.weights @ partition.to_exemplar) / total)
 
 
-CRITERIA: dict[str, Callable[[Partition], float]] = {
+CRITERIA: dict[str, Criterion] = {
     criterion.__name__: criterion for criterion in (balanced, silhouette, calinski_harabasz, sse)
 }

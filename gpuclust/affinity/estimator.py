@@ -1,58 +1,29 @@
 """The TLBOAffinityPropagation estimator."""
 
-import math
 import warnings
 from collections.abc import Callable
-from functools import cache
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.affinity.criteria import CRITERIA, Partition
 from gpuclust.affinity.fit import Found, Settings, search_space, settle_exemplars
-from gpuclust.affinity.propagation import Schedule
-from gpuclust.affinity.reductions import REDUCTIONS, reductions_for
+from gpuclust.affinity.parameters import AffinityParameters
+from gpuclust.affinity.reductions import reductions_for
 from gpuclust.affinity.spaces import Points, Similarities, Space
-from gpuclust.devices import LabelsLikeInput, backend_for_fit, backend_for_new_rows, imported, like
+from gpuclust.devices import backend_for_new_rows, like
 from gpuclust.labels import brightest, inverse
-from gpuclust.points import METRICS, collapse, for_metric, rows_on_host
+from gpuclust.points import collapse, for_metric, rows_on_host
 from gpuclust.validation import (
-    as_generator,
-    check_choice,
-    check_count,
     check_enough_points,
     check_rows,
     check_weights,
 )
-from gpuclust_backends import BACKEND_NAMES, HOST, home_of, moved
-from gpuclust_backends.protocol import Array, Backend, HostArray
+from gpuclust_backends import HOST, home_of, moved
+from gpuclust_backends.protocol import Array, HostArray
 
-#: What "auto" stands for in each variant.
-_AUTO: dict[str, dict[str, Any]] = {
-    "default": {
-        "damping": 0.9,
-        "max_iter": 1000,
-        "convergence_iter": 30,
-        "population_size": 8,
-        "criterion": "balanced",
-    },
-    "paper": {
-        "damping": 0.5,
-        "max_iter": 5000,
-        "convergence_iter": 50,
-        "population_size": 10,
-        "criterion": "sse",
-    },
-}
-#: This many values, or pairs that pass messages, repay starting a GPU.
-_LARGE = 1e7
-#: What a row takes on a GPU beside its copies of itself, at a summary's peak.
-_WORKING_BYTES = 128
 _SEARCH_FIELDS = [
     ("preference", float),
     ("n_clusters", int),
@@ -62,7 +33,7 @@ _SEARCH_FIELDS = [
 ]
 
 
-class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
+class TLBOAffinityPropagation(AffinityParameters):
     """Affinity propagation that tunes its own preference, and summarises large inputs.
 
     Each cluster has an exemplar, which is a real row. Clusters are numbered from 0, largest first.
@@ -120,39 +91,6 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         Only for a data frame with string column names.
     """
 
-    def __init__(
-        self,
-        n_clusters: int | None = None,
-        *,
-        preference: ArrayLike = "auto",
-        damping: float | Literal["auto"] = "auto",
-        n_landmarks: int | Literal["auto"] | None = "auto",
-        criterion: str | Callable[[HostArray, HostArray], float] = "auto",
-        population_size: int | Literal["auto"] = "auto",
-        max_iter: int | Literal["auto"] = "auto",
-        convergence_iter: int | Literal["auto"] = "auto",
-        metric: str = "euclidean",
-        reductions: str = "auto",
-        variant: str = "default",
-        backend: str = "auto",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.preference = preference
-        self.damping = damping
-        self.n_landmarks = n_landmarks
-        self.criterion = criterion
-        self.population_size = population_size
-        self.max_iter = max_iter
-        self.convergence_iter = convergence_iter
-        self.metric = metric
-        self.reductions = reductions
-        self.variant = variant
-        self.backend = backend
-        self.random_state = random_state
-        self.verbose = verbose
-
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, of shape (n_samples, n_features), or of a similarity matrix.
 
@@ -197,11 +135,11 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         kept: HostArray,
     ) -> tuple[Found, Settings]:
         """Search a space whose points are `given[kept]`, and report on the runs."""
-        inner = None
+        in_space = None
         if preferences is not None:
-            inner = preferences[kept] if preferences.ndim else preferences[None]
-            inner = _scaled((inner - space.ceiling) / weight_unit, -space.exponent)
-        settings = self._settings(inner, space.n_points, given, kept[space.sample])
+            of_points = preferences[kept] if preferences.ndim else preferences[None]
+            in_space = _scaled((of_points - space.ceiling) / weight_unit, -space.exponent)
+        settings = self._settings(in_space, space.n_points, given, kept[space.sample])
         found = search_space(space, settings)
         self._report(
             found, lambda p: float(_scaled(p, space.exponent) * weight_unit + space.ceiling)
@@ -226,55 +164,6 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         rows = self._for_metric(check_rows(self, X, reset=False))
         return like(X, inverse(self._order)[self._nearest(rows)])
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
-
-    def _check_parameters(self) -> None:
-        check_count("n_clusters", self.n_clusters, 1, None)
-        check_count("n_landmarks", self.n_landmarks, self.n_clusters or 2, "auto", None)
-        check_count("population_size", self.population_size, 2, "auto")
-        check_count("max_iter", self.max_iter, 1, "auto")
-        check_count("convergence_iter", self.convergence_iter, 1, "auto")
-        check_choice("metric", self.metric, (*METRICS, "precomputed"))
-        check_choice("reductions", self.reductions, REDUCTIONS)
-        check_choice("variant", self.variant, _AUTO)
-        check_choice("backend", self.backend, BACKEND_NAMES)
-        if not callable(self.criterion):
-            check_choice("criterion", self.criterion, ("auto", *CRITERIA))
-        damping = self._resolved("damping")
-        if not (isinstance(damping, float | np.floating) and 0.5 <= damping < 1):
-            raise ValueError(f"damping must be 'auto' or from 0.5 up to 1, not {damping!r}.")
-
-    def _backend_for(self, rows: Array) -> Backend:
-        n, is_precomputed = len(rows), self.metric == "precomputed"
-        is_exact = self.n_landmarks is None or np.ndim(self.preference) > 0
-        landmarks = n if is_exact else 0 if self.n_landmarks == "auto" else self.n_landmarks or n
-        is_large = max(rows.size, min(landmarks, n) ** 2) >= _LARGE
-        needed = 0 if is_precomputed else 3 * rows.nbytes + _WORKING_BYTES * n
-        return backend_for_fit(self.backend, rows, is_large, needed)
-
-    def _check_preference(self, n_rows: int) -> HostArray | None:
-        if isinstance(self.preference, str):
-            check_choice("preference", self.preference, ("auto",))
-            return None
-        if self.n_clusters is not None:
-            raise ValueError(
-                "A fixed preference decides the count: give it or n_clusters, not both."
-            )
-        preference = imported(self.preference)
-        shape = np.shape(preference)
-        if shape not in ((), (n_rows,)):
-            raise ValueError(f"preference must be a number or one per row, not of shape {shape}.")
-        values = np.atleast_1d(preference)
-        checked = check_array(values, dtype=float, ensure_2d=False, input_name="preference")
-        return np.asarray(checked).reshape(shape)
-
-    def _resolved(self, name: str) -> Any:
-        value = getattr(self, name)
-        return _AUTO[self.variant][name] if isinstance(value, str) and value == "auto" else value
-
     def _for_metric(self, rows: Array) -> Array:
         return rows if self._metric == "precomputed" else for_metric(rows, self._metric)
 
@@ -290,44 +179,6 @@ class TLBOAffinityPropagation(LabelsLikeInput, BaseEstimator):  # type: ignore[m
         if preferences is not None and preferences.ndim:
             kept = counted[brightest(point_of_counted, preferences[counted])]
         return kept, point_weights
-
-    def _settings(
-        self, preferences: HostArray | None, n_points: int, given: Array, sample: HostArray
-    ) -> Settings:
-        n_landmarks = None if self.n_landmarks == "auto" else self.n_landmarks or n_points
-        if self.metric == "precomputed" or np.ndim(self.preference):
-            if (n_landmarks or n_points) < n_points:
-                raise ValueError(
-                    "Landmarks need features and a single preference: drop n_landmarks."
-                )
-            n_landmarks = n_points
-        criterion = self._resolved("criterion")
-
-        @cache
-        def scored() -> HostArray:
-            is_matrix = self.metric == "precomputed"
-            return given[np.ix_(sample, sample)] if is_matrix else rows_on_host(given, sample)
-
-        def call_back(partition: Partition) -> float:
-            if not partition.labels.any() or partition.labels.max() + 1 == len(sample):
-                # scikit-learn's scores refuse one cluster, or one for each row.
-                return -math.inf
-            if math.isnan(score := float(criterion(scored().copy(), partition.labels))):
-                raise ValueError("criterion returned NaN.")
-            return score
-
-        sweeps = map(self._resolved, ("max_iter", "convergence_iter"))
-        return Settings(
-            n_clusters=self.n_clusters,
-            preferences=preferences,
-            n_landmarks=n_landmarks,
-            score=call_back if callable(criterion) else CRITERIA[criterion],
-            class_size=self._resolved("population_size"),
-            is_paper=self.variant == "paper",
-            schedule=Schedule(self._resolved("damping"), self.damping == "auto", *sweeps),
-            rng=as_generator(self.random_state),
-            verbose=bool(self.verbose),
-        )
 
     def _nearest(self, rows: Array) -> HostArray:
         if self._metric == "precomputed":

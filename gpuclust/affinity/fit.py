@@ -1,12 +1,11 @@
 """One fit: choose the landmarks, find a preference, and settle on real exemplars."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.affinity.criteria import Partition, silhouette
+from gpuclust.affinity.criteria import Criterion, silhouette
 from gpuclust.affinity.preferences import add_greedily
 from gpuclust.affinity.propagation import Run, Schedule
 from gpuclust.affinity.rating import Rating, rate
@@ -33,7 +32,7 @@ class Settings(NamedTuple):
     n_clusters: int | None
     preferences: HostArray | None  # (1,) or one per point, in the space's unit
     n_landmarks: int | None
-    score: Callable[[Partition], float]
+    criterion: Criterion
     class_size: int
     is_paper: bool
     schedule: Schedule
@@ -122,7 +121,7 @@ def _search(space: Space, landmarks: Landmarks, settings: Settings) -> tuple[Tri
         return only, [only]
 
     def rating_of(exemplars: HostArray) -> Rating:
-        return rate(space.partition(landmarks.places[exemplars]), settings.score)
+        return rate(space.partition(landmarks.places[exemplars]), settings.criterion)
 
     with progress_bar(
         f"Passing messages among {count:,}", None, "sweep", settings.verbose

@@ -9,6 +9,7 @@ from gpuclust_backends.protocol import NO_SIMILARITY, Array, Backend, HostArray
 _PAIR_SEARCH_WORK = 1 << 27
 _LEAST_PAIR_STARTS = 8
 _MEDIAN_ROWS = 2048
+#: Gains this many times smaller than one just subtracted are lost in its rounding.
 _DRIFT = 1e6
 
 
@@ -64,7 +65,6 @@ def add_greedily(sums: Gains, exemplars: HostArray, count: int) -> tuple[HostArr
         best[won] = column[won]
         gains += sums.over(won, best)
         if gained[-1] > _DRIFT * gains.max():
-            # What is left is lost in the rounding of so large a subtraction.
             gains = sums.over(sums.everyone, best)
     return np.array(chosen), np.array(gained)
 

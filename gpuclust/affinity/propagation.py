@@ -17,6 +17,7 @@ _TIE_BREAK = 1e-5
 _WINDOW = 40
 #: Or if it lost all its exemplars this many times, in swings too slow for that test.
 _COLLAPSES = 10
+#: The rows that the usual cost of joining a near point is judged from.
 _PROBES = 64
 _DAMPING_STEP = 0.05
 _MAX_DAMPING = 0.99

@@ -5,12 +5,12 @@ Whether a cluster's border is empty does not depend on what lies far away.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.affinity.criteria import Partition, balanced, silhouette
+from gpuclust.affinity.criteria import Criterion, Partition, balanced, silhouette
 from gpuclust_backends.protocol import HostArray
 
 #: A row is near the border if its margin is below this share of its cluster's mean margin.
@@ -34,7 +34,7 @@ class Rating(NamedTuple):
     are_far: bool = False  # whether the clusters lie far apart for their size
 
 
-def rate(partition: Partition, criterion: Callable[[Partition], float]) -> Rating:
+def rate(partition: Partition, criterion: Criterion) -> Rating:
     """Any criterion but the default is taken at its word."""
     score = criterion(partition)
     if criterion is not balanced or partition.n_clusters == 1:

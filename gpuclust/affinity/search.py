@@ -23,6 +23,8 @@ _RESOLUTION = 0.03
 _SAME_PLACE = 0.3
 #: A run with this share of the clusters wanted is completed greedily, which is far quicker.
 _NEAR = 0.95
+#: How far to look beyond the preferences tried, if all gave too many clusters or too few.
+_LEAP = 64
 #: Gains are held above this, so that they have logarithms.
 _LEAST_GAIN = 1e-25
 #: Greedy choices that fall short of the best score or clarity by this share are not worth a run.
@@ -117,10 +119,8 @@ class Search:
             is_near = any(_NEAR * count < trial.n_clusters <= count for trial in settled)
             if is_near or not settled:
                 break
-            low, high = (
-                max(fewer, default=64 * min(more, default=0)),
-                min(more, default=max(fewer, default=0) / 64),
-            )
+            low = max(fewer) if fewer else min(more) * _LEAP
+            high = min(more) if more else low / _LEAP
             if abs(math.log(low / high)) < _RESOLUTION:
                 break
             proposals = np.geomspace(low, high, 5)[1:-1]
@@ -184,7 +184,7 @@ class Search:
             return None
         costs = self._costs(settled)
         best = np.flatnonzero(costs == costs.min())
-        return settled[best[len(best) // 2]]
+        return settled[int(best[len(best) // 2])]
 
     def _costs(self, trials: list[Trial]) -> HostArray:
         ratings = [*(trial.rating for trial in trials), *self._ratings.values()]

@@ -64,10 +64,8 @@ def refine(
     exemplars = np.empty(0, np.intp)
     for _ in range(rounds):
         labels = without_gaps(space.assign(places)[0])
-        previous, exemplars = (
-            exemplars,
-            brightest(labels, preferences - space.serving_costs(labels)),
-        )
+        previous = exemplars
+        exemplars = brightest(labels, preferences - space.serving_costs(labels))
         if np.array_equal(previous, exemplars):
             break
         places = space.places(exemplars)
@@ -223,9 +221,8 @@ def _averager(labels: HostArray, weights: HostArray) -> csc_array:
 def _sample(weights: HostArray, size: int, n_rows: float) -> tuple[HostArray, HostArray]:
     """At most `size` points at even steps of weight, and how many rows each counts as."""
     # Or the best score would go to whatever sets one very heavy point apart.
-    weights = np.minimum(weights, np.quantile(weights, 0.95, method="lower")) * (
-        n_rows / weights.sum()
-    )
+    heaviest = np.quantile(weights, 0.95, method="lower")
+    weights = np.minimum(weights, heaviest) * (n_rows / weights.sum())
     if len(weights) <= size:
         return np.arange(len(weights)), weights / min(weights.mean(), 1)
     totals = weights.cumsum()
