@@ -1,9 +1,8 @@
 """Contacts between groves that no neighbour link connects, so that the hierarchy has one root."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from gpuclust.flinca.forest import connected_parts
 from gpuclust_backends import HOST
 from gpuclust_backends.protocol import Contacts, HostArray
 
@@ -14,13 +13,9 @@ def with_bridges(contacts: Contacts, centres: HostArray) -> Contacts:
     """Add contacts with no flow between near groves until all are connected."""
     count = len(centres)
     is_first_round = True
-    while True:
-        links = (np.ones(len(contacts.sources), bool), (contacts.sources, contacts.targets))
-        n_parts, parts = connected_components(coo_array(links, (count, count)), directed=False)
-        if n_parts == 1:
-            return contacts
+    while (parts := connected_parts(contacts, count)).any():
         # Taking one grove per part makes each later round halve the parts at least.
-        candidates = np.arange(count) if is_first_round else np.unique(parts, return_index=True)[1]
+        candidates = np.arange(count) if is_first_round else np.unique(parts)
         is_first_round = False
         index = HOST.neighbor_index(centres[candidates], "auto", np.random.default_rng(0))
         nearest = index.graph(min(_BRIDGES_PER_GROVE + 1, len(candidates))).indices
@@ -33,3 +28,4 @@ def with_bridges(contacts: Contacts, centres: HostArray) -> Contacts:
             np.zeros(len(rows)),
         )
         contacts = Contacts(*map(np.concatenate, zip(contacts, bridges, strict=True)))
+    return contacts

@@ -115,6 +115,22 @@ def _absorb(
         masses[high] += masses[low]
 
 
+def connected_parts(contacts: Contacts, count: int) -> HostArray:
+    """For each of `count` groups, the lowest one that a chain of contacts leads to."""
+    parts = np.arange(count, dtype=np.int32)
+    _connect(contacts.sources.astype(np.int32), contacts.targets.astype(np.int32), parts)
+    _point_at_roots(parts)
+    return parts
+
+
+@kernel()
+def _connect(sources: HostArray, targets: HostArray, parents: HostArray) -> None:
+    # SciPy's sparse graphs would take a third of a small fit's time.
+    for contact in range(len(sources)):
+        a, b = _find_root(parents, sources[contact]), _find_root(parents, targets[contact])
+        parents[max(a, b)] = min(a, b)
+
+
 @kernel()
 def _point_at_roots(parents: HostArray) -> None:
     for i in range(len(parents)):
