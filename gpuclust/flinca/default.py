@@ -53,12 +53,11 @@ def grow_groves(
 
     contacts, _ = _contacts(backend, field, trees)
     # The more neighbourhoods there are, the higher the tallest chance peak.
-    errors = max(0.5, 0.3 * math.log(len(guides) / 1000))
-    noise = errors * np.sqrt(2 / to_host(field.k)[leaders].clip(min=1))
+    standard_errors = max(0.5, 0.3 * math.log(len(guides) / 1000))
+    noise = standard_errors * np.sqrt(2 / to_host(field.k)[leaders].clip(min=1))
     tree_sizes = np.bincount(trees, sizes)
-    groves = groves_of(contacts, brightness[leaders], noise, tree_sizes, least_size, usual_size)[
-        trees
-    ]
+    peaks = brightness[leaders]
+    groves = groves_of(contacts, peaks, noise, tree_sizes, least_size, usual_size)[trees]
 
     # One guide per point leaves ragged borders, above all in many dimensions.
     voted, votes, say = backend.to_device(groves), backend.to_device(sizes), _say(backend, field)

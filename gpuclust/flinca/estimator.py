@@ -24,7 +24,7 @@ from gpuclust.validation import (
 )
 from gpuclust_backends import BACKEND_NAMES, HOST, moved
 from gpuclust_backends.cpu.threads import gather
-from gpuclust_backends.protocol import Array, HostArray, SearchMethod
+from gpuclust_backends.protocol import Array, HostArray, SearchMethod, slices
 
 _MEMBERSHIP_ROWS = 1 << 17
 #: With this many values a fit takes the CPU a few seconds, which repays starting a GPU.
@@ -174,8 +174,7 @@ class FLINCA(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
         k = close_neighbors(n_points, n_points) + 1
         say = say_by_rank(k, k - 1)
         memberships = np.empty((len(rows), self.n_clusters_))
-        for start in range(0, len(rows), _MEMBERSHIP_ROWS):
-            block = slice(start, start + _MEMBERSHIP_ROWS)
+        for block in slices(len(rows), _MEMBERSHIP_ROWS):
             nearest = self._nearest(rows[block], k)
             labels, votes = self._point_labels[nearest], say * self._weights[nearest]
             memberships[block] = _shares(labels, votes, self.n_clusters_)

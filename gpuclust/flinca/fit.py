@@ -80,8 +80,9 @@ def fit_points(
     lookup = Lookup(to_host(index.points), to_host(index.order), index.is_exact, settings.seed)
     lookup.indexes[backend.name] = index, None
     groups = None if settings.is_paper else counts.group_by_counts(backend, points, weights)
-    is_dense = groups is None and not settings.is_paper
-    spread = rounding.unrounded(backend, points, index) if is_dense else None
+    may_spread = groups is None and not settings.is_paper
+    spread = rounding.unrounded(backend, points, index) if may_spread else None
+    # The fit works on the spread points, if any, but new rows are looked up among the real ones.
     working = index if spread is None else _index(backend, spread, settings)
     order = lookup.order if working is index else to_host(working.order)
 
@@ -175,14 +176,9 @@ def _grow_as_published(
     settings: Settings,
 ) -> _Grown:
     dimension = paper.two_nn_dimension(backend, graph)
+    weights = backend.to_device(masses)
     field = density.measure(
-        backend,
-        points,
-        backend.to_device(masses),
-        graph,
-        dimension,
-        settings.threshold,
-        paper.LEAST_K,
+        backend, points, weights, graph, dimension, settings.threshold, paper.LEAST_K
     )
     brightness = paper.brightness_of(backend, field, settings.omega, log_unit)
     guides, groups = paper.group_trees(backend, field, brightness, settings.frequency_gap)

@@ -67,17 +67,8 @@ def groves_of(
     islands, owners = np.arange(len(peaks), dtype=np.int32), np.arange(len(peaks), dtype=np.int32)
     order = np.argsort(-contacts.levels)
     is_firm = np.zeros(len(peaks), bool)
-    _absorb(
-        contacts,
-        order,
-        peaks,
-        noise,
-        masses.copy(),
-        (least_mass, usual_mass),
-        is_firm,
-        islands,
-        owners,
-    )
+    mass_limits = least_mass, usual_mass
+    _absorb(contacts, order, peaks, noise, masses.copy(), mass_limits, is_firm, islands, owners)
     _point_at_roots(owners)
     return without_gaps(owners)
 
@@ -94,7 +85,10 @@ def _absorb(
     islands: HostArray,
     owners: HostArray,
 ) -> None:
-    """`islands` joins all trees that touch, under their brightest; `owners` joins only groves."""
+    """`islands` joins all trees that touch, under their brightest; `owners` joins only groves.
+
+    An island is firm once it holds two groves, after which it is never absorbed.
+    """
     sources, targets, levels, _ = contacts
     for contact in order:
         high_tree, low_tree = sources[contact], targets[contact]

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.flinca.merge import ALWAYS_JOINED, Joins
 from gpuclust.labels import without_gaps
 from gpuclust_backends.cpu.grouping import rows_by_group
+from gpuclust_backends.cpu.threads import gather
 from gpuclust_backends.jit import kernel
 from gpuclust_backends.protocol import HostArray
 
@@ -111,14 +112,16 @@ def _halve_widest(
     """No valley is left below the groves, so split by scatter, across the widest feature."""
 
     def entry(cluster: int, rows: HostArray) -> tuple[float, int, HostArray, HostArray]:
-        offsets = points[rows].astype(float)
-        offsets -= np.average(offsets, axis=0, weights=weights[rows])
-        scatters = weights[rows] @ offsets**2
-        along = offsets[:, scatters.argmax()]
-        order = np.argsort(along, kind="stable")
-        middle = np.clip((along <= 0).sum(), 1, max(len(rows) - 1, 1))
+        offsets, masses = gather(points, rows).astype(float), weights[rows]
+        offsets -= masses @ offsets / masses.sum()
+        scatters = masses @ offsets**2
         priority = -scatters.sum() if len(rows) > 1 else np.inf
-        return priority, cluster, rows[order[:middle]], rows[order[middle:]]
+        along = offsets[:, scatters.argmax()]
+        is_lower = along <= 0
+        if is_lower.all() or not is_lower.any():
+            # Rounding has put the mean at an end.
+            is_lower = np.arange(len(rows)) == along.argmin()
+        return priority, cluster, rows[is_lower], rows[~is_lower]
 
     rows, starts = rows_by_group(groves)
     heap = [entry(grove, part) for grove, part in enumerate(np.split(rows, starts[1:-1]))]

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array, csr_array
 from gpuclust.flinca.density import SHORTEST, Field
 from gpuclust.flinca.forest import find_guides, trees_of
 from gpuclust.labels import inverse, without_gaps
-from gpuclust_backends.protocol import Backend, HostArray, Neighbors
+from gpuclust_backends.protocol import Backend, HostArray, Neighbors, slices
 
 TABLE_WIDTH = 100
 #: k = 1 would divide by zero in the brightness.
@@ -58,8 +58,8 @@ def contact_frequencies(
     messengers = np.flatnonzero(is_messenger)
     shape = (trees.max() + 1,) * 2
     blocks = []
-    for start in range(0, len(messengers), _MESSENGERS_PER_BLOCK):
-        rows = messengers[start : start + _MESSENGERS_PER_BLOCK]
+    for some in slices(len(messengers), _MESSENGERS_PER_BLOCK):
+        rows = messengers[some]
         seen = trees[indices[rows]]
         crosses = (seen != seen[:, :1]) & (np.arange(seen.shape[1]) < k[rows, None])
         own = np.repeat(seen[:, 0], crosses.sum(axis=1))

@@ -24,9 +24,9 @@ def without_strays(groves: HostArray, weights: HostArray, log_reach: HostArray) 
 
 @kernel()
 def _drop_strays(
-    groves: HostArray, log_reach: HostArray, weights: HostArray, room: HostArray
+    groves: HostArray, log_reach: HostArray, weights: HostArray, sums: HostArray
 ) -> None:
-    counts, limits, masses, kept = room[0], room[1], room[2], room[3]
+    counts, limits, masses, kept = sums[0], sums[1], sums[2], sums[3]
     for i in range(len(groves)):
         counts[groves[i]] += 1
         limits[groves[i]] += log_reach[i]
