@@ -9,6 +9,7 @@ from gpuclust_backends.protocol import NO_SIMILARITY, Array, Backend, HostArray
 _PAIR_SEARCH_WORK = 1 << 27
 _LEAST_PAIR_STARTS = 8
 _MEDIAN_ROWS = 2048
+#: Gains this many times smaller than one just subtracted are lost in its rounding.
 _DRIFT = 1e6
 
 
@@ -38,11 +39,9 @@ class Gains:
         backend, n = self.backend, len(self.matrix)
         total = backend.xp.zeros(n)
         for block in row_blocks(backend, len(rows), n):
-            picked, floor = map(
-                backend.to_device, (rows[block], best[rows[block], None].astype(np.float32))
-            )
-            rises = backend.xp.maximum(self.matrix[picked, :n] - floor, 0)
-            total += rises.sum(axis=0, dtype=np.float64)
+            rises = backend.take(self.matrix, rows[block])
+            rises -= backend.to_device(best[rows[block], None].astype(np.float32))
+            total += backend.xp.maximum(rises, 0, out=rises).sum(axis=0, dtype=np.float64)[:n]
         gains = backend.to_host(total)
         gains[rows] -= best[rows]
         return gains
@@ -66,7 +65,6 @@ def add_greedily(sums: Gains, exemplars: HostArray, count: int) -> tuple[HostArr
         best[won] = column[won]
         gains += sums.over(won, best)
         if gained[-1] > _DRIFT * gains.max():
-            # What is left is lost in the rounding of so large a subtraction.
             gains = sums.over(sums.everyone, best)
     return np.array(chosen), np.array(gained)
 

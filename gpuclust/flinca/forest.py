@@ -67,17 +67,8 @@ def groves_of(
     islands, owners = np.arange(len(peaks), dtype=np.int32), np.arange(len(peaks), dtype=np.int32)
     order = np.argsort(-contacts.levels)
     is_firm = np.zeros(len(peaks), bool)
-    _absorb(
-        contacts,
-        order,
-        peaks,
-        noise,
-        masses.copy(),
-        (least_mass, usual_mass),
-        is_firm,
-        islands,
-        owners,
-    )
+    mass_limits = least_mass, usual_mass
+    _absorb(contacts, order, peaks, noise, masses.copy(), mass_limits, is_firm, islands, owners)
     _point_at_roots(owners)
     return without_gaps(owners)
 
@@ -94,7 +85,10 @@ def _absorb(
     islands: HostArray,
     owners: HostArray,
 ) -> None:
-    """`islands` joins all trees that touch, under their brightest; `owners` joins only groves."""
+    """`islands` joins all trees that touch, under their brightest; `owners` joins only groves.
+
+    An island is firm once it holds two groves, after which it is never absorbed.
+    """
     sources, targets, levels, _ = contacts
     for contact in order:
         high_tree, low_tree = sources[contact], targets[contact]
@@ -113,6 +107,22 @@ def _absorb(
             is_firm[high] = True
         islands[low] = high
         masses[high] += masses[low]
+
+
+def connected_parts(contacts: Contacts, count: int) -> HostArray:
+    """For each of `count` groups, the lowest one that a chain of contacts leads to."""
+    parts = np.arange(count, dtype=np.int32)
+    _connect(contacts.sources.astype(np.int32), contacts.targets.astype(np.int32), parts)
+    _point_at_roots(parts)
+    return parts
+
+
+@kernel()
+def _connect(sources: HostArray, targets: HostArray, parents: HostArray) -> None:
+    # SciPy's sparse graphs would take a third of a small fit's time.
+    for contact in range(len(sources)):
+        a, b = _find_root(parents, sources[contact]), _find_root(parents, targets[contact])
+        parents[max(a, b)] = min(a, b)
 
 
 @kernel()
