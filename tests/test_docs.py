@@ -11,7 +11,7 @@ from gpuclust.cli import main
 from gpuclust.cli.parser import build_parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 #: These need a cluster, or seconds to start one. test_dask_cluster.py runs both.
 ONLY_PARSED = {"--scheduler", "--workers"}
 
