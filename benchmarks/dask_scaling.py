@@ -1,4 +1,7 @@
-"""The figures of docs/dask.md: `python benchmarks/dask_scaling.py [PART ...] [--quick]`."""
+"""The figures of docs/benchmarks/dask.md.
+
+python benchmarks/dask_scaling.py [PART ...] [--quick]
+"""
 
 import argparse
 import logging

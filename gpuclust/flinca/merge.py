@@ -1,6 +1,6 @@
 """Joining groves, least separated first, into a hierarchy. Runs on the CPU for every backend.
 
-docs/flinca.md explains the terms of the separation.
+docs/methods/flinca.md explains the terms of the separation.
 """
 
 import heapq
