@@ -234,7 +234,9 @@ def append_within(
     room for a whole vector more, however few pass.
     """
     width = lanes.width
-    has_instruction = HAS_AVX512 and keys.dtype == types.float32 and width == LANES
+    pack = _pack
+    if keys.dtype == types.float32 and width == LANES and "+avx2" in _FEATURES:
+        pack = _pack_avx512 if HAS_AVX512 else _pack_avx2
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         key_array, id_array, end, new_keys = arguments[:4]
@@ -247,7 +249,7 @@ def append_within(
             (new_keys, _address(context, builder, keys, key_array, end)),
             (new_ids, _address(context, builder, ids, id_array, end)),
         ]
-        (_pack_avx512 if has_instruction else _pack)(builder, passed, columns)
+        pack(builder, passed, columns)
         return builder.add(end, builder.ctpop(_bits(builder, passed)))
 
     signature = types.intp(keys, ids, types.intp, lanes, keys.dtype, types.int32, types.int32)
@@ -259,6 +261,26 @@ def _pack_avx512(builder: Any, passed: Any, columns: list[tuple[Any, Any]]) -> N
     for vector, address in columns:
         packed = _call(builder, "x86.avx512.mask.compress", vector, vector, passed)
         _store(builder, packed, address)
+
+
+def _pack_avx2(builder: Any, passed: Any, columns: list[tuple[Any, Any]]) -> None:
+    # AVX2 can permute 8 lanes, so a table gives the order for each pattern of 8 passes.
+    orders = [sorted(range(8), key=lambda lane: not bits >> lane & 1) for bits in range(256)]
+    eight = ir.VectorType(_INT32, 8)
+    orders_type = ir.ArrayType(eight, len(orders))
+    table = cgutils.global_constant(builder, "orders", orders_type([*map(_integers, orders)]))
+    permute = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(eight, [eight, eight]), "llvm.x86.avx2.permd"
+    )
+    cursor = ir.IntType(64)(0)
+    for first in range(0, passed.type.count, 8):
+        picks = _integers(range(first, first + 8))
+        pattern = _bits(builder, builder.shuffle_vector(passed, passed, picks))
+        order = builder.load(builder.gep(table, [_INT32(0), pattern]))
+        for vector, address in columns:
+            half = builder.bitcast(builder.shuffle_vector(vector, vector, picks), eight)
+            _store(builder, builder.call(permute, [half, order]), builder.gep(address, [cursor]))
+        cursor = builder.add(cursor, builder.ctpop(pattern))
 
 
 def _pack(builder: Any, passed: Any, columns: list[tuple[Any, Any]]) -> None:
