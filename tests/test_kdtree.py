@@ -111,6 +111,26 @@ def test_large_inputs(shape):
     np.testing.assert_array_equal(tree.query(points, 8).distances[tree.order], distances)
 
 
+def test_a_graph_that_skips_misses_only_a_few_far_neighbours(monkeypatch):
+    points = np.random.default_rng(3).normal(size=(20_000, 12)).astype(np.float32)
+    tree, rows = KDTree.build(points, may_skip=True), np.arange(0, len(points), 100)
+    graph, exact = tree.graph(32), tree.query(tree.points[rows], 32)
+    assert_exact(tree, tree.points[rows], exact)
+
+    is_found = (exact.indices[:, :, None] == graph.indices[rows, None]).any(axis=2)
+    assert 0.85 < is_found.mean() < 1
+    assert is_found[exact.distances < 0.4 * graph.distances[rows, -1:]].all()
+    assert np.diff(np.sort(graph.indices)).all()
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
+    np.testing.assert_equal(tree.graph(32), graph)
+
+
+def test_a_graph_skips_nothing_on_a_surface_in_many_dimensions():
+    rng = np.random.default_rng(4)
+    points = rng.normal(size=(20_000, 3)) @ rng.normal(size=(3, 12))
+    np.testing.assert_equal(*(KDTree.build(points, skip).graph(32) for skip in (True, False)))
+
+
 def test_every_split_is_at_the_median():
     points = np.random.default_rng(2).integers(5000, size=(40_001, 1)).astype(np.float64)
     leaves = KDTree.build(points).layout.leaves[:, 0]

@@ -46,7 +46,7 @@ class NeighborIndex(Protocol):
 
     @property
     def is_exact(self) -> bool:
-        """Whether a search always finds the true nearest points."""
+        """Whether a query always finds the true nearest points."""
 
     def graph(
         self, k: int, dtype: DTypeLike = np.float32, progress: Progress = no_progress

@@ -48,7 +48,7 @@ class FLINCA(LabelsLikeInput, BaseEstimator):  # type: ignore[misc]
     max_neighbors : int or "auto", default="auto"
         Neighbours kept per row, itself included. "auto" is 7 to 32, or 100 for the paper variant.
     neighbors : {"auto", "exact", "approximate", "keops"}, default="auto"
-        The neighbour search. "auto" is exact unless that would take quadratic time.
+        The neighbour search. "auto" is exact unless that would be slow.
     metric : {"euclidean", "cosine"}, default="euclidean"
     variant : {"default", "paper"}, default="default"
         "paper" is the published procedure, which ignores `min_cluster_size` and `significance`.

@@ -35,8 +35,10 @@ from gpuclust_backends.protocol import (
 )
 from gpuclust_backends.steps.shared import SharedSteps
 
-#: Up to here a k-d tree prunes well at any size.
-_TREE_DIMENSIONS = 8
+#: Up to here a k-d tree beats cells at any size, even on data that fills all dimensions.
+_TREE_DIMENSIONS = 12
+#: An exact graph of this many points takes a fraction of a second.
+_EXACT_TREE_ROWS = 50_000
 #: Exact search on tiles is chosen while n^2 (d + 16) stays below this: about a second of one core.
 _EXACT_WORK = 1e11
 _BATCH_VALUES = 1 << 20
@@ -114,6 +116,6 @@ class NumpyBackend(SharedSteps):
         if method == "keops":
             return KeopsIndex.build(self.keops(), points)
         if d <= _TREE_DIMENSIONS and method != "approximate":
-            return KDTree.build(points)
+            return KDTree.build(points, may_skip=method == "auto" and n > _EXACT_TREE_ROWS)
         exact = method == "exact" or (method == "auto" and n * n * (d + 16) <= _EXACT_WORK)
         return CellIndex.build(points, exact, rng)

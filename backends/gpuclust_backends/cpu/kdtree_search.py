@@ -5,6 +5,9 @@ If too many turn up, the radius shrinks on the way; if too few, the query starts
 one. The guess changes only the time taken: the result is always the first k points in order of
 (key, row), where a key is a squared distance.
 
+That holds for a `share` of 1. With less, boxes beyond that share of the limit are skipped. They are
+most of those visited in five dimensions or more, yet hold few of the neighbours.
+
 Gaps are taken and squared in the dtype of the layout, and only their sum is rounded to the dtype of
 the result. So near points keep their precision however far from the origin they lie.
 """
@@ -69,17 +72,22 @@ def search(
     layout: Layout,
     queries: HostArray,
     targets: HostArray,
+    share: float,
     work: Workspace,
     distances: HostArray,
     indices: HostArray,
-) -> None:
-    """Write each query's neighbours to its target row. Fastest with queries in k-d order."""
-    k = distances.shape[1]
+) -> int:
+    """Write each query's neighbours to its target row, and return the number of leaves read.
+
+    It is fastest with queries in k-d order.
+    """
+    k, leaves_read = distances.shape[1], 0
     kth_key, margin = math.inf, _FIRST_MARGIN
     for row in range(len(queries)):
         guess = kth_key * (1 + margin)
         for limit in (guess, guess * (1 + margin), math.inf):
-            count = _gather(layout, queries[row], k, limit, work)
+            count, leaves = _gather(layout, queries[row], k, limit, share, work)
+            leaves_read += leaves
             if count >= k:
                 break
             margin = margin * _MARGIN_GROWTH if margin < _MAX_MARGIN else margin
@@ -91,36 +99,39 @@ def search(
             distances[target, column] = math.sqrt(work.ranked.keys[column])
         for column in range(k):
             indices[target, column] = work.ranked.ids[column]
+    return leaves_read
 
 
 @inner_kernel
-def _gather(layout: Layout, query: HostArray, k: int, guess: float, work: Workspace) -> int:
-    """Find the k nearest points within the guess, and perhaps others; return how many."""
+def _gather(
+    layout: Layout, query: HostArray, k: int, guess: float, share: float, work: Workspace
+) -> tuple[int, int]:
+    """Find the k nearest points within the guess, and perhaps others; count them and the leaves."""
     pending, found = work.pending, work.found
     limit, last_row = found.keys.dtype.type(guess), _NO_ROW
     pending.keys[0], pending.ids[0] = 0, len(layout.level_starts)
-    height, count = 1, 0
+    height, count, leaves = 1, 0, 0
     while height:
         height -= 1
         key, cell = _entry(pending, height)
-        if _is_beyond(key, cell, limit, last_row):
+        if _is_beyond(key, cell, share * limit, last_row):
             continue
         base, level = height, cell % LANES
-        height = _push_children(layout, cell, query, limit, pending, base)
+        height = _push_children(layout, cell, query, share * limit, pending, base)
         # Once there is a limit, putting leaves in order costs more than it saves.
         if level > 1 or limit == math.inf:
             _put_nearest_on_top(pending, base, height)
         while level == 1 and height > base:
             height -= 1
             key, leaf = _entry(pending, height)
-            if _is_beyond(key, leaf, limit, last_row):
+            if _is_beyond(key, leaf, share * limit, last_row):
                 continue
-            keys = _leaf_keys(layout.leaves, leaf // LANES, query)
+            keys, leaves = _leaf_keys(layout.leaves, leaf // LANES, query), leaves + 1
             count = lanes.append_within(found.keys, found.ids, count, keys, limit, leaf, 1)
             if count > 2 * k:
                 limit, last_row = _keep_nearest(work, count, k)
                 count = k
-    return count
+    return count, leaves
 
 
 @inner_kernel
