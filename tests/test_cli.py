@@ -66,7 +66,8 @@ def with_report(tmp_path, capsys):
 @pytest.fixture
 def cli(with_report, monkeypatch):
     """Drawing is most of a small run's time."""
-    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda path, *_: path.write_text("page"))
+    page = f"gpuclust {gpuclust.__version__}"
+    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda path, *_: path.write_text(page))
     return with_report
 
 
@@ -341,6 +342,28 @@ def test_the_input_is_never_overwritten(cli):
     (cli.folder / "link.csv").symlink_to(path)
     assert "is the input file" in cli.fit(path)
     assert "is the input file" in cli.fit(cli.folder / "link.csv")
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.parquet", "model.npz", "report.html"])
+def test_a_users_own_file_is_never_overwritten(cli, name):
+    cli.fit(CLEAN)
+    own = save(cli.fitted, "id,cluster,confidence,checked\n1,0,0.5,yes\n", name)
+    if name == "labels.parquet":
+        assert main(["fit", str(cli.file(CLEAN)), "-qo", str(cli.fitted)]) == 0
+        assert own.exists()
+    assert f"{name} is not an earlier run's" in cli.fit(FRAME if "parquet" in name else CLEAN)
+
+
+def test_a_real_report_is_replaced(with_report):
+    with_report.fit(CLEAN)
+    assert with_report.fit(CLEAN, "-k", "2")["cluster"].n_unique() == 2
+
+
+def test_predict_replaces_only_its_own_labels(cli):
+    cli.fit(VALUES)
+    assert [len(cli.predict(part)) for part in (VALUES[:5], CLEAN, VALUES[:9])] == [5, 60, 9]
+    save(cli.predicted, CLEAN, "labels.csv")
+    assert "labels.csv is not an earlier run's" in cli.predict(VALUES)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,13 @@ from gpuclust.tables.writing import LABEL_FILES
 
 MODEL_FILE, REPORT_FILE, LABELS_FOLDER = "model.npz", "report.html", "labels"
 _PART = re.compile(r"part-[0-9]{5,}\.parquet")
+#: What only a run's own files have in their first bytes. Parquet files show it in their columns.
+_MARKS = {
+    ".csv": rb"(?m)(^|,)cluster(_new)*,confidence(_new)*\r?$",
+    ".npz": rb'"format": "gpuclust model"',
+    ".html": rb"gpuclust \d",
+}
+_FIRST_BYTES = 1 << 22
 
 
 def holds_a_fit(folder: Path) -> bool:
@@ -28,10 +35,15 @@ def holds_only_labels(folder: Path) -> bool:
 
 
 def _is_labelled_part(path: Path) -> bool:
-    if path.is_symlink() or not _PART.fullmatch(path.name):
-        return False
+    return not path.is_symlink() and bool(_PART.fullmatch(path.name)) and _is_result(path)
+
+
+def _is_result(path: Path) -> bool:
+    """Whether a run wrote the file. People keep their own classes in a labels.csv too."""
     try:
         with path.open("rb") as file:
+            if path.suffix in _MARKS:
+                return bool(re.search(_MARKS[path.suffix], file.read(_FIRST_BYTES)))
             last = list(pl.read_parquet_schema(file))[-2:]
     except (OSError, pl.exceptions.PolarsError):
         return False
@@ -51,9 +63,14 @@ def replacing_all(
 
     A new model also ends an earlier fit's labels, but for those in `kept`.
     """
-    for name in names:
-        if _is_input(folder / name, inputs):
-            raise ValueError(f"{folder / name} is the input file. Choose another output folder.")
+    for path in (folder / name for name in names):
+        if _is_input(path, inputs):
+            raise ValueError(f"{path} is the input file. Choose another output folder.")
+        if path.is_file() and not _is_result(path):
+            raise ValueError(
+                f"{path} is not an earlier run's result, and would be lost. "
+                "Move it, or choose another output folder."
+            )
     if folder.is_file():
         raise ValueError(f"{folder} is a file. -o takes a folder.")
     is_refit = MODEL_FILE in names and holds_a_fit(folder)
@@ -76,7 +93,7 @@ def replacing_all(
 
 def _remove_labels(path: Path, inputs: Sequence[Path]) -> None:
     if path.name != LABELS_FOLDER:
-        if path.is_file() and not _is_input(path, inputs):
+        if path.is_file() and _is_result(path) and not _is_input(path, inputs):
             path.unlink()
     elif not path.is_symlink() and holds_only_labels(path):
         parts = list(path.rglob("*.parquet"))
