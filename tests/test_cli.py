@@ -268,6 +268,7 @@ def test_predict_repeats_the_fit(cli, algorithm):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
+        (delimited([[40, 21, 70], *VALUES.tolist()]), ["--header"]),
         (delimited([[40, 21, 7], *VALUES.tolist()]), ["--header"]),
         (delimited(VALUES.tolist()), ["--columns", "column_3,column_1,column_2"]),
         (
@@ -280,7 +281,7 @@ def test_predict_repeats_the_fit(cli, algorithm):
         ),
         (with_column("lead", [0.7, "<0.5", 0.7] * 20), ["--skip-unreadable"]),
     ],
-    ids=["header", "columns", "decimal commas", "thousands dots", "unreadable"],
+    ids=["header", "unclear header", "columns", "decimal commas", "thousands dots", "unreadable"],
 )
 def test_predict_needs_no_reminder_of_the_fits_options(cli, text, options):
     fitted = cli.fit(text, "-a", "kmeans", "-k", "3", *options)

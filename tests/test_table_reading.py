@@ -115,6 +115,10 @@ UNNAMED_FORMS = {
     "comment": savetxt(header="made today"),
     "counted names": "0,1,2\n" + BARE,
     "years for names": "2019,2020,2021\n" + BARE,
+    "falling years for names": "2021,2020,2019\n" + BARE,
+    "falling years and a word": "2021,2020,earlier\n" + BARE,
+    "hours for names": "0h,6h,24h\n" + BARE,
+    "quantiles for names": "5%,95%,max\n" + BARE,
 }
 
 
@@ -161,6 +165,9 @@ def test_forms_without_names(tmp_path, form):
         ("0,1,2\n5,1,2\n0,7,4\n", {}, [[5, 1, 2], [0, 7, 4]]),
         ("shop,2019,2020\na,5,1\nb,3000,70\n", {}, [[5, 1], [3000, 70]]),
         ("1,2,3\n4,5,6\n9,1,1\n", {}, [[1, 2, 3], [4, 5, 6], [9, 1, 1]]),
+        ("5,4,3,2,1\n1,2,2,5,3\n", {}, [[5, 4, 3, 2, 1], [1, 2, 2, 5, 3]]),
+        ("a,b\n20,lost\n3,5\n7,4\n", {}, [[20, np.nan], [3, 5], [7, 4]]),
+        ("5 kg,2%\n3 kg,5%\n7 kg,4%\n", {}, [[5, 2], [3, 5], [7, 4]]),
         ("a,b\n$ -,3+\n$ 2.50,1\n", {}, [[0, 3], [2.5, 1]]),
         ("a,b\n1 year,3\n2 years,4\n", {}, [[1, 3], [2, 4]]),
         ("a,b\n1,3\n2\n", {"wanted": ["a", "b"]}, [[1, 3], [2, np.nan]]),
@@ -188,6 +195,7 @@ def test_values(tmp_path, text, reading, expected):
         ("a\tb\n1,205\t3\n2,400\t4\n", "'a' has numbers like '1,205'"),
         ("x,y,z\n" + BARE.replace(".", ","), "3 names, but the next has 6 cells"),
         ("5,70,900\n" + BARE, "--header or --no-header"),
+        ("9000.5,8998.2,8996.1\n" + BARE, "--header or --no-header"),
         (with_column("lead", [0.7, "<0.5"] * 30), "'lead' has '<0.5' in data row 2"),
         (with_column("lead", ["<0.5"] * 60), "'lead' has '<0.5' in data row 1"),
         (with_column("mass", ["2 kg", "300 g"] * 30), "mixes the units"),

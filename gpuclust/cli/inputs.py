@@ -42,14 +42,14 @@ class Prepared(NamedTuple):
 
 def open_inputs(options: Namespace) -> Inputs:
     """Read the file."""
-    return inputs_of(read_source(options.file, _reading(options)), options)
+    return inputs_of(read_source(options.file, reading_of(options)), options)
 
 
 def inputs_of(source: Source, options: Namespace) -> Inputs:
     """Apply the options to a table. Known classes are never among the features."""
     truth, taken = (None, []) if options.truth is None else read_truth(source, options.truth)
     wanted, ignored = (_names(texts, source.names) for texts in (options.columns, options.ignore))
-    return Inputs(source, _reading(options), Choice(wanted, ignored + taken), truth)
+    return Inputs(source, reading_of(options), Choice(wanted, ignored + taken), truth)
 
 
 def prepare_fit(inputs: Inputs, options: Namespace) -> Prepared:
@@ -63,7 +63,8 @@ def prepare_fit(inputs: Inputs, options: Namespace) -> Prepared:
     return Prepared.of(source, features, measured, preparation)
 
 
-def _reading(options: Namespace) -> Reading:
+def reading_of(options: Namespace) -> Reading:
+    """The options that steer the reading."""
     return Reading(*(getattr(options, name) for name in Reading._fields))
 
 

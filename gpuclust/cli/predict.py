@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import model_file
-from gpuclust.cli.inputs import Prepared, open_inputs
+from gpuclust.cli.inputs import Prepared, open_inputs, reading_of
 from gpuclust.cli.labelling import Labeller
 from gpuclust.cli.outputs import MODEL_FILE, holds_a_fit, replacing_all
 from gpuclust.cli.scores import score
@@ -34,10 +34,11 @@ def run(options: Namespace) -> None:
     model.set_params(verbose=False)
 
     with progress_bar("Labelling", 4, "step", shows_progress(options)) as advance:
-        source, reading, choice, truth = open_inputs(options)
-        if options.header is None and opens_with_names(source, preparation):
+        if options.header is None and opens_with_names(
+            options.file, reading_of(options), preparation
+        ):
             options.header = True
-            source, reading, choice, truth = open_inputs(options)
+        source, reading, choice, truth = open_inputs(options)
         advance(1)
         features = match_features(source, reading, choice, preparation)
         measured = Measured.of(features, model._metric)

@@ -36,19 +36,20 @@ def find_start(
         return (first, first + 1) if is_header else (None, first)
 
     first_full = int(is_full.argmax())
+    numeric = head[:, np.flatnonzero(is_numeric).tolist()]
     candidates = [
         row
         for row in range(first_full)
         if is_wide[row]
         and n_texts[row]
-        and (n_texts[row] >= n_numbers[row] or _are_rising_integers(_values(head[row], is_numeric)))
+        and (n_texts[row] >= n_numbers[row] or _are_ordered_integers(_values(numeric[row])))
     ]
     if not candidates and is_numeric.sum() > 1:
         # Details of the export can look like data. Distinct words in every column cannot.
         rows = np.flatnonzero(n_texts[:_DETAIL_ROWS] == is_numeric.sum()).tolist()
         candidates = [row for row in rows if _filled(head[row]).n_unique() >= usual][:1]
     if candidates and has_header is not False:
-        header_row = _best_header(head, lines, candidates)
+        header_row = _best_header(head, lines, candidates, n_numbers)
         return header_row, _below_headings(head, kinds, is_numeric, header_row, first_full)
 
     has_numbers = (n_numbers > 0) & ~is_caption
@@ -65,7 +66,8 @@ def find_start(
     while first and is_data[first - 1] and not (has_label[first - 1] and n_filled[first - 1] == 2):
         first -= 1
     if has_header is None:
-        has_header = _numbers_are_names(_values(head[first:], is_numeric))
+        rows_below = numeric[first:]
+        has_header = _only_the_top_has_units(rows_below) or _numbers_are_names(_values(rows_below))
     return (first, first + 1) if has_header else (None, first)
 
 
@@ -86,7 +88,9 @@ def _below_headings(
     return row
 
 
-def _best_header(head: pl.DataFrame, lines: HostArray, candidates: list[int]) -> int:
+def _best_header(
+    head: pl.DataFrame, lines: HostArray, candidates: list[int], n_numbers: HostArray
+) -> int:
     """Names differ more than titles, groups and units do. Of equals, the lowest is nearest."""
 
     def rank(row: int) -> tuple[int, bool]:
@@ -96,7 +100,7 @@ def _best_header(head: pl.DataFrame, lines: HostArray, candidates: list[int]) ->
     ranks = {row: rank(row) for row in candidates}
     best = max(reversed(candidates), key=ranks.__getitem__)
     # An equal right below the names explains them, or is a record. Pairs may be `Author,Kim`.
-    is_pair = ranks[best] <= (2, True) and ranks[best][1]
+    is_pair = ranks[best] <= (2, True) and ranks[best][1] and not n_numbers[best]
     while not is_pair and ranks.get(best - 1) == ranks[best] and lines[best] == lines[best - 1] + 1:
         best -= 1
     return best
@@ -124,16 +128,28 @@ def _is_subheading(row: pl.DataFrame, is_numeric: HostArray) -> bool:
     return bool(are_names or _are_units(words))
 
 
-def _values(rows: pl.DataFrame, is_numeric: HostArray) -> HostArray:
+def _only_the_top_has_units(rows: pl.DataFrame) -> bool:
+    """Whether names such as `24h` or `95%` stand above plain numbers, in every column."""
+    has_unit = (
+        cells.str.contains(r"[\p{L}%--eE]").fill_null(False) & ~numbers.is_missing(cells)
+        for cells in rows
+    )
+    return rows.height > 2 and all(flags[0] and flags.sum() == 1 for flags in has_unit)
+
+
+def _values(rows: pl.DataFrame) -> HostArray:
     """A rough reading of the numeric columns, good enough to tell names from measurements."""
-    cells = pl.concat(rows[:, np.flatnonzero(is_numeric).tolist()].get_columns(), rechunk=True)
+    cells = pl.concat(rows.get_columns(), rechunk=True)
     values = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
     return values.to_numpy().reshape(-1, rows.height).T
 
 
-def _are_rising_integers(values: HostArray) -> bool:
+def _are_ordered_integers(values: HostArray) -> bool:
+    """Whether they rise, or fall as years do in accounts."""
     known = values[np.isfinite(values)]
-    return bool(known.size and (known % 1 == 0).all() and (np.diff(known) > 0).all())
+    steps = np.diff(known)
+    is_ordered = (steps > 0).all() or ((steps < 0).all() and _could_be_years(known).all())
+    return bool(known.size and (known % 1 == 0).all() and is_ordered)
 
 
 def _numbers_are_names(values: HostArray) -> bool:
@@ -142,7 +158,8 @@ def _numbers_are_names(values: HostArray) -> bool:
     compared = is_known[0] & is_known[1:].any(axis=0)
     tops, below = values[0, compared], np.ma.masked_invalid(values[1:, compared])
     steps = np.diff(tops)
-    if not tops.size or not (steps > 0).all():
+    is_rising = (steps > 0).all()
+    if not tops.size or not (is_rising or (steps < 0).all()):
         return False
     is_odd = abs(tops - below.mean(axis=0)) > 2 * np.ma.ptp(below, axis=0)
     is_odd |= (tops % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.8)
@@ -153,14 +170,15 @@ def _numbers_are_names(values: HostArray) -> bool:
     is_counted = is_even and tops[0] in (0, 1) and steps[0] == 1
     is_pandas = is_counted and tops[0] == 0 and (len(tops) > 2 or not is_known[0, 0])
     are_years = len(tops) > 1 and _could_be_years(tops).all()
-    are_only_years = are_years and steps.max() <= 10 and _could_be_years(below).mean() < 0.5
-    if is_pandas or are_only_years or (is_even and len(tops) >= 5):
+    are_only_years = are_years and abs(steps).max() <= 10 and _could_be_years(below).mean() < 0.5
+    if is_pandas or are_only_years or (is_even and len(tops) >= 5 and (is_rising or is_odd_row)):
         return True
     if (is_counted or are_years) and is_odd_row:
         return True
     could_be_counts = is_counted and (tops[0] == 0 or len(tops) > 2)
     recurs = (below == tops).all(axis=1).any()
-    if (is_odd_row and _are_rising_integers(tops)) or (could_be_counts and not recurs):
+    could_be_names = is_odd_row and (len(tops) > 2 or _are_ordered_integers(tops))
+    if could_be_names or (could_be_counts and not recurs):
         raise ValueError("its first line could be names or data. Pass --header or --no-header")
     return False
 

@@ -1,12 +1,17 @@
 """Finding a model's features in another file."""
 
-import numpy as np
+from pathlib import Path
 
+import numpy as np
+import polars as pl
+
+from gpuclust.tables.cell_kinds import CellKinds
 from gpuclust.tables.choosing import Choice, choose_features
 from gpuclust.tables.columns import Column, Kind, read_columns
 from gpuclust.tables.features import Features, Input, from_columns, from_matrix, replace_gap_codes
 from gpuclust.tables.names import find_column, match_name
 from gpuclust.tables.preparation import Preparation
+from gpuclust.tables.reading import read_source
 from gpuclust.tables.table import Matrix, Reading, Source, Table
 from gpuclust.tables.totals import find_totals
 from gpuclust.wording import counted, listed
@@ -51,12 +56,16 @@ def match_features(
     return features
 
 
-def opens_with_names(source: Source, preparation: Preparation) -> bool:
-    """Whether what passed for the first row of data is the header that the fit was told of."""
-    if not isinstance(source, Table) or source.header is not None or not preparation.is_named:
+def opens_with_names(path: Path, reading: Reading, preparation: Preparation) -> bool:
+    """Whether the fit's names could pass for data, as numbers do, and the file has them on top."""
+    names = [expected.name for expected in preparation.inputs]
+    if CellKinds.of(pl.DataFrame({"names": names})).is_text.all():
+        return False
+    source = read_source(path, reading._replace(header=False))
+    if not isinstance(source, Table) or source.header is not None:
         return False
     first = source._replace(header=[cell or "" for cell in source.cells.row(0)]).names
-    return {expected.name for expected in preparation.inputs} <= set(first)
+    return set(names) <= set(first)
 
 
 def _positions_by_name(names: list[str], inputs: list[Input]) -> list[int]:
