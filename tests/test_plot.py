@@ -15,10 +15,11 @@ from matplotlib.figure import Figure
 from samples import blobs
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from gpuclust import FLINCA, FruitFlyKMeans, TLBOAffinityPropagation, plot
 from gpuclust.plot import means as means_module
-from gpuclust.plot.data import Clusters
+from gpuclust.plot.data import Clusters, named_table
 from gpuclust.plot.means import Means
 from gpuclust.plot.style import number, short_name, text_width
 
@@ -117,6 +118,18 @@ def test_bad_input_is_named(ax):
         plot.profiles(TRUTH, X, feature_names=["a"], ax=ax)
     with pytest.raises(TypeError, match="for FLINCA, not FruitFlyKMeans"):
         plot.hierarchy(FruitFlyKMeans(2).fit(X), ax=ax)
+    with pytest.raises(ValueError, match="'day' does not hold numbers"):
+        plot.profiles(TRUTH, pd.DataFrame(X).assign(day=pd.Timestamp("2024")), ax=ax)
+    for draw in (plot.sizes, plot.hierarchy):
+        with pytest.raises(TypeError, match="pipeline's last step"):
+            draw(make_pipeline(FLINCA()).fit(X), ax=ax)
+
+
+def test_nullable_columns_may_have_gaps():
+    frame = pd.DataFrame({"n": pd.array([1, None]), "x": [0.5, 2], "ok": pd.array([None, True])})
+    np.testing.assert_array_equal(
+        named_table(frame, None, 2)[0], [[1, 0.5, np.nan], [np.nan, 2, 1]]
+    )
 
 
 @given(st.lists(st.integers(0, 500), min_size=1, max_size=9).filter(any), st.integers(1, 900))

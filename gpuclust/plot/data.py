@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust_backends.cpu.grouping import rows_by_group
@@ -26,7 +27,7 @@ class Clusters(NamedTuple):
         if isinstance(source, cls):
             return source
         if isinstance(source, BaseEstimator):
-            check_is_fitted(source, "labels_")
+            check_model(source)
         labels = np.asarray(getattr(source, "labels_", source))
         if labels.ndim != 1 or not labels.size or labels.dtype.kind not in "iu" or labels.min() < 0:
             raise ValueError("Expected a fitted estimator, or one label from 0 up for each row.")
@@ -57,19 +58,37 @@ class Clusters(NamedTuple):
         )
 
 
+def check_model(model: Any) -> None:
+    """Raise unless it is a fitted clusterer."""
+    if isinstance(model, Pipeline):
+        raise TypeError("Pass the pipeline's last step, pipeline[-1], not the pipeline.")
+    check_is_fitted(model, "labels_")
+
+
 def named_table(
     X: ArrayLike, feature_names: Sequence[str] | None, n_rows: int
 ) -> tuple[HostArray, list[str]]:
     """The (n, d) values, not copied if they are an array, and the columns' names."""
     table = np.asarray(X)
-    table = table.astype(float) if table.dtype.kind not in "iuf" else table
     if table.ndim != 2 or len(table) != n_rows or not table.shape[1]:
         raise ValueError(f"X must be a table of the {n_rows} labelled rows, not {table.shape}.")
     given = getattr(X, "columns", ()) if feature_names is None else feature_names
     names = [str(name) for name in given] or [f"x{i}" for i in range(table.shape[1])]
     if len(names) != table.shape[1]:
         raise ValueError(f"There are {len(names)} feature names for {table.shape[1]} columns.")
-    return table, names
+    return table if table.dtype.kind in "iuf" else _as_floats(X, table, names), names
+
+
+def _as_floats(X: Any, table: HostArray, names: list[str]) -> HostArray:
+    if hasattr(X, "isna"):  # pandas' own sign for a gap is no float
+        table = np.where(X.isna(), np.nan, table)
+    columns = []
+    for name, cells in zip(names, table.T, strict=True):
+        try:
+            columns.append(cells.astype(float))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Column {name!r} does not hold numbers: {error}.") from None
+    return np.column_stack(columns)
 
 
 def float_rows(table: HostArray, rows: HostArray) -> HostArray:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
-from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.plot.data import check_model
 from gpuclust.plot.style import ACCENT, HIGHLIGHT, MUTED, axes, number
 from gpuclust.wording import counted
 
 
 def require_fitted(model: Any, attribute: str, kinds: str) -> None:
     """Raise unless the model is fitted and of a kind that has the attribute."""
-    check_is_fitted(model, "labels_")
+    check_model(model)
     if not hasattr(model, attribute):
         raise TypeError(f"This plot is for {kinds}, not {type(model).__name__}.")
 
