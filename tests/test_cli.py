@@ -246,6 +246,15 @@ def test_affinity_names_its_exemplars_by_their_rows_in_the_file(cli):
     assert [labels["cluster"][int(row) - 1] for row in exemplars] == [0, 1, 2]
 
 
+def test_codes_that_cut_the_clusters_are_named(cli, rng):
+    points, truth = blobs(200)
+    frame = pl.DataFrame(points, ["x", "y"]).with_columns(region=rng.integers(1, 4, 600))
+    cli.fit(frame)
+    assert "single value of 'region'" in cli.err
+    assert same_partition(cli.fit(frame, "--ignore", "region")["cluster"], truth)
+    assert cli.err == ""
+
+
 def test_warnings_are_one_line_even_when_quiet(cli):
     cli.fit(wide_blobs()[0], "-a", "fuzzy", "-k", "10", "-m", "3", "-q")
     assert cli.err.startswith("gpuclust: warning: With m=3 the 10 centres collapse")

@@ -56,6 +56,10 @@ SCATTERED = ROWS * 37 % 61 * 13 + 5
         ("year", ROWS // 20 + 2007, "dates"),
         ("member", ["Yes", "no"] * 30, "yes or no"),
         ("member", [0, 1, 1] * 20, "yes or no"),
+        ("sex", [1, 2, 2] * 20, "yes or no"),
+        ("side", [-1, "", 1] * 20, "yes or no"),
+        ("Cluster", ROWS // 20, "class labels"),
+        ("cluster_label", ROWS // 20, "class labels"),
         ("label", ROWS // 20, "class labels"),
         ("cluster", ROWS // 20, "an earlier result"),
         ("same", [4.5] * 60, "constant"),
@@ -73,6 +77,7 @@ def test_columns_that_are_left_out(tmp_path, name, cells, reason):
     ("name", "cells"),
     [
         ("number of rooms", ROWS * 3 % 7),
+        ("children", ROWS * 2 % 3),
         ("paid", ROWS // 7 * 5),
         ("amount_paid", SCATTERED),
         ("squid", ROWS * 7 % 11),

@@ -199,6 +199,9 @@ def test_values(tmp_path, text, reading, expected):
         (with_column("lead", [0.7, "<0.5"] * 30), "'lead' has '<0.5' in data row 2"),
         (with_column("lead", ["<0.5"] * 60), "'lead' has '<0.5' in data row 1"),
         (with_column("mass", ["2 kg", "300 g"] * 30), "mixes the units"),
+        (with_column("cap", ["$2.5M", "$3B"] * 30), "mixes the units"),
+        (with_column("views", [900, "12K", "3M"] * 20), "mixes the units"),
+        (with_column("views", [900, 800, "12K"] * 20), "'views' has '12K' in data row 3"),
         (with_column("pay", [900, 800, "1.5k"] * 20), "'pay' has '1.5k' in data row 3"),
         (with_column("emb", [str(np.arange(2000.0))] * 60), "'emb' has lists that were cut short"),
         (CLEAN + "id,name,score,weight,height\n" + BODY, "row 61 repeats the header in another"),
@@ -220,6 +223,13 @@ def test_values(tmp_path, text, reading, expected):
 def test_refusals_name_the_cause(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         features_of(save(tmp_path, content))
+
+
+@pytest.mark.parametrize(("usual", "n_warnings"), [([1, 2, 3, 4, 5], 1), ([9, 29, 49, 59, 79], 0)])
+def test_a_high_code_for_gaps_is_kept_with_a_warning(tmp_path, usual, n_warnings):
+    features = features_of(save(tmp_path, with_column("answer", [*usual, 99] * 10)))
+    assert features.values[5, 3] == 99
+    assert sum("pass --missing 99." in text for text in features.warnings) == n_warnings
 
 
 def test_another_encoding_can_be_named(tmp_path):

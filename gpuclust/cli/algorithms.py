@@ -40,7 +40,7 @@ PARAMETERS = (
     Parameter("significance", float, _FLINCA, "higher gives fewer clusters (default: 3)"),
     Parameter("max_neighbors", int, _FLINCA, "most neighbours of a row"),
     Parameter("neighbors", str, _FLINCA, "the search: exact, approximate or keops"),
-    Parameter("threshold", float, _FLINCA, "for --variant paper"),
+    Parameter("threshold", float, _FLINCA, "higher lets neighbourhoods grow larger"),
     Parameter("omega", float, _FLINCA, "for --variant paper"),
     Parameter("frequency_gap", float, _FLINCA, "for --variant paper"),
     Parameter("m", float, ("fuzzy",), "fuzziness, above 1 (default: 2, or less if needed)"),

@@ -46,6 +46,7 @@ def run(options: Namespace) -> None:
         summary.n_fitted, summary.scores = len(fitted_rows), score(inputs.truth, labels)
         summary.written = [str(folder / name) for name in names]
         summary.add_results(model, fitted_rows)
+        summary.warn_of_codes(data, labels)
 
         with progress_bar("Writing", len(names), "file", verbose) as advance:
             write_labels(labels_path, data.source, labels)

@@ -76,6 +76,7 @@ def run(options: Namespace) -> None:
             summary.read_as.append(f"{what} from a sample of {table.cells.height:,} rows")
         summary.written = [str(folder / name) for name in (LABELS_FOLDER, *names)]
         summary.add_results(model, estimator.sample_indices_)
+        summary.warn_of_codes(sample, labels)
         gpuclust.save(model, model_path, to_recipe(sample.preparation))
         write_report(report_path, model, _report(options, estimator, sample, summary))
         last.enter_context(uninterrupted())

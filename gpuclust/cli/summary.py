@@ -12,9 +12,13 @@ import numpy as np
 from gpuclust.cli.console import complain, one_line
 from gpuclust.cli.inputs import Prepared
 from gpuclust.cli.scores import titled
+from gpuclust.points import even_sample
 from gpuclust.tables.writing import Labels, new_columns
 from gpuclust.wording import counted, listed
 from gpuclust_backends.protocol import HostArray
+
+#: Clusters with fewer rows than this on average may have one value by chance.
+_TELLING_ROWS = 5
 
 
 def shows_progress(options: Namespace) -> bool:
@@ -78,6 +82,23 @@ class Summary:
             self.m = float(model.m_)
         if hasattr(model, "cluster_centers_indices_"):
             self.exemplar_rows = (fitted_rows[model.cluster_centers_indices_] + 1).tolist()
+
+    def warn_of_codes(self, data: Prepared, labels: Labels) -> None:
+        """Codes such as region 1, 2 and 3 lie far apart, so they cut every cluster into pieces."""
+        if data.features.is_embedding:
+            return
+        values = even_sample(data.measured.values)
+        clusters = labels.clusters[even_sample(data.measured.rows)]
+        order = np.argsort(clusters)
+        starts = np.unique(clusters[order], return_index=True)[1]
+        lows, highs = (extreme.reduceat(values[order], starts) for extreme in (np.fmin, np.fmax))
+        is_code = (lows == highs).all(axis=0) & (lows != lows[0]).any(axis=0)
+        if is_code.any() and not is_code.all() and len(values) >= _TELLING_ROWS * len(starts):
+            names = listed([repr(data.features.names[at]) for at in np.flatnonzero(is_code)])
+            self.warnings.append(
+                f"Each cluster has a single value of {names}. "
+                "If these are codes rather than measurements, leave them out with --ignore."
+            )
 
     def account(self) -> list[str]:
         """What was read, used, left out and filled in."""

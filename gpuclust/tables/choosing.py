@@ -87,7 +87,7 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
         if share < fullest / 2
     }
     left = [column for column in columns if column.name not in reasons]
-    reasons |= dict.fromkeys(_zero_one_columns(left, totals), Kind.FLAGS.value)
+    reasons |= dict.fromkeys(_two_code_columns(left, totals), Kind.FLAGS.value)
     if len(reasons) == len(columns):
         # With nothing else to go by, a table of flags or of equal rows can still be clustered.
         for last_resort in (Kind.FLAGS.value, "constant"):
@@ -96,8 +96,8 @@ def _reasons_to_leave_out(table: Table, columns: list[Column], totals: HostArray
     return {column.name: reasons[column.name] for column in columns if column.name in reasons}
 
 
-def _zero_one_columns(columns: list[Column], totals: HostArray) -> list[str]:
-    """Columns of 0 and 1 beside measurements. Each would cut every cluster in two."""
+def _two_code_columns(columns: list[Column], totals: HostArray) -> list[str]:
+    """Columns of two codes beside measurements. Each would cut every cluster in two."""
     if len(columns) >= EMBEDDING_COLUMNS:
         return []
     numeric = [column for column in columns if column.kind is Kind.NUMBERS]
@@ -108,7 +108,8 @@ def _zero_one_columns(columns: list[Column], totals: HostArray) -> list[str]:
 
 
 def _is_binary(values: HostArray) -> bool:
-    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+    others = values[(values != 1) & ~np.isnan(values)]
+    return any((others == code).all() for code in (0, 2, -1))
 
 
 def _indexes(table: Table) -> set[int]:

@@ -222,7 +222,8 @@ def _parse(column: Column, mark: str) -> None:
         column.unreadable = rows.filter(has_digits).to_numpy()
         column.words = rows.filter(~has_digits).to_numpy()
     if len(units) > 1 and len(column.unreadable) > values.count():
-        if numbers.is_unit(pl.Series(units[:2])).all():
+        usual = pl.Series(units[:2])
+        if (numbers.is_unit(usual) | usual.str.contains(r"\p{Sc}|^B$")).all():
             column.fault = f"mixes the units {listed(units, 3)}. Convert them to one"
         else:
             column.kind = Kind.TEXT  # such as seats: 12A, 3F

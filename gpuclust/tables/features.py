@@ -94,6 +94,11 @@ def replace_gap_codes(features: Features) -> None:
             values[values == low] = np.nan
             features.warnings.append(f"Column {source.name!r} has {low:g}, which counts as a gap.")
             low = float(np.fmin.reduce(values))
+        if source.span is None and _could_be_high_code(high, features.values[:, start]):
+            features.warnings.append(
+                f"Column {source.name!r} has {high:.0f}, far above its other values. "
+                f"If that marks a gap, pass --missing {high:.0f}."
+            )
         features.inputs[index] = source._replace(span=(low, high))
 
 
@@ -104,6 +109,14 @@ def _is_gap_code(least: float, values: HostArray, span: tuple[float, float] | No
         return False
     others = np.array(span) if span else values[values > least]
     return bool(others.size and (others.min() >= 0 or others.min() - least > np.ptp(others)))
+
+
+def _could_be_high_code(greatest: float, values: HostArray) -> bool:
+    """Surveys write 99 or 999 for no answer, but so do price lists for a price."""
+    if not re.fullmatch(r"99+\.0", repr(greatest)):
+        return False
+    others = values[values < greatest]
+    return bool(others.size and greatest - others.max() > 4 * np.ptp(others) > 0)
 
 
 def _refuse_reordered_header(columns: list[Column]) -> None:

@@ -34,10 +34,13 @@ _CODE = re.compile(
     r"(.* )?(zip|zipcode|postcode|postal|plz|(tele)?phone|tel|fax|ssn|isbn|ean|upc|sku|fips)"
     r"( ?\d)?|mobile"
 )
-_CLASS = re.compile(r"(true |class )?labels?|class|target|species|category")
+_CLASS = re.compile(
+    r"(true |class |cluster |kmeans )?labels?|class|target|species|category|(kmeans )?clusters?"
+)
 _TIME = re.compile(r"\b(date\w*|datum|day|time\w*|ts|epoch|created|updated|modified|dob)\b| at$")
 _EARLIER_LABELS = re.compile(r"cluster(_new)*")
 _EARLIER_CONFIDENCE = re.compile(r"confidence(_new)*")
+_WITH_MULTIPLIER = r"^[\s\p{Sc}]*[\d.,]+[KMB]\s*$"
 #: 1985 to 2065, in seconds since 1970 and in a spreadsheet's days.
 _EPOCH_SECONDS = (5e8, 3e9)
 _SERIAL_DAYS = (10_000, 60_000)
@@ -105,7 +108,8 @@ def _why_whole_numbers_are_not(column: Column, words: str, known: HostArray) -> 
         if len(known) >= _TELLING and distinct_share > 0.9 and _have_one_long_length(known):
             return "long codes"
     if column.cells.dtype == pl.String:
-        mixed = column.cells.gather(column.unreadable).str.contains(r"^\s*\p{Lu}|\d\p{Lu}+\s*$")
+        odd = column.cells.gather(column.unreadable).str
+        mixed = odd.contains(r"^\s*\p{Lu}|\d\p{Lu}+\s*$") & ~odd.contains(_WITH_MULTIPLIER)
         if mixed.sum() > max(len(known) / 100, 2):
             return f"codes such as {column.cells[int(column.unreadable[mixed.arg_max()])][:20]!r}"
         cells = column.cells.head(_SAMPLE).str
