@@ -16,14 +16,14 @@ import dask.array as da
 import numpy as np
 from scipy.sparse import issparse
 
-from gpuclust.centroids.chunked import Merge, Result
+from gpuclust.centroids.chunked import Merge
 from gpuclust.dask.inputs import DaskArray
 from gpuclust.devices import imported, like
 from gpuclust.errors import RowError
 from gpuclust.points import for_metric
 from gpuclust_backends import HOST, get_backend, home_of, moved
 from gpuclust_backends.cpu.threads import one_thread, read_only
-from gpuclust_backends.protocol import Array, Backend, HostArray, slices
+from gpuclust_backends.protocol import Array, Backend, HostArray, Result, slices
 
 #: A task works through its chunk in parts, which bounds its temporaries.
 _PART_VALUES, _PART_ROWS = 1 << 23, 1 << 20
