@@ -66,7 +66,8 @@ def with_report(tmp_path, capsys):
 @pytest.fixture
 def cli(with_report, monkeypatch):
     """Drawing is most of a small run's time."""
-    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda path, *_: path.write_text("page"))
+    page = f"gpuclust {gpuclust.__version__}"
+    monkeypatch.setattr("gpuclust.cli.fit.write_report", lambda path, *_: path.write_text(page))
     return with_report
 
 
@@ -245,6 +246,15 @@ def test_affinity_names_its_exemplars_by_their_rows_in_the_file(cli):
     assert [labels["cluster"][int(row) - 1] for row in exemplars] == [0, 1, 2]
 
 
+def test_codes_that_cut_the_clusters_are_named(cli, rng):
+    points, truth = blobs(200)
+    frame = pl.DataFrame(points, ["x", "y"]).with_columns(region=rng.integers(1, 4, 600))
+    cli.fit(frame)
+    assert "single value of 'region'" in cli.err
+    assert same_partition(cli.fit(frame, "--ignore", "region")["cluster"], truth)
+    assert cli.err == ""
+
+
 def test_warnings_are_one_line_even_when_quiet(cli):
     cli.fit(wide_blobs()[0], "-a", "fuzzy", "-k", "10", "-m", "3", "-q")
     assert cli.err.startswith("gpuclust: warning: With m=3 the 10 centres collapse")
@@ -267,6 +277,7 @@ def test_predict_repeats_the_fit(cli, algorithm):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
+        (delimited([[40, 21, 70], *VALUES.tolist()]), ["--header"]),
         (delimited([[40, 21, 7], *VALUES.tolist()]), ["--header"]),
         (delimited(VALUES.tolist()), ["--columns", "column_3,column_1,column_2"]),
         (
@@ -279,7 +290,7 @@ def test_predict_repeats_the_fit(cli, algorithm):
         ),
         (with_column("lead", [0.7, "<0.5", 0.7] * 20), ["--skip-unreadable"]),
     ],
-    ids=["header", "columns", "decimal commas", "thousands dots", "unreadable"],
+    ids=["header", "unclear header", "columns", "decimal commas", "thousands dots", "unreadable"],
 )
 def test_predict_needs_no_reminder_of_the_fits_options(cli, text, options):
     fitted = cli.fit(text, "-a", "kmeans", "-k", "3", *options)
@@ -341,6 +352,28 @@ def test_the_input_is_never_overwritten(cli):
     (cli.folder / "link.csv").symlink_to(path)
     assert "is the input file" in cli.fit(path)
     assert "is the input file" in cli.fit(cli.folder / "link.csv")
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.parquet", "model.npz", "report.html"])
+def test_a_users_own_file_is_never_overwritten(cli, name):
+    cli.fit(CLEAN)
+    own = save(cli.fitted, "id,cluster,confidence,checked\n1,0,0.5,yes\n", name)
+    if name == "labels.parquet":
+        assert main(["fit", str(cli.file(CLEAN)), "-qo", str(cli.fitted)]) == 0
+        assert own.exists()
+    assert f"{name} is not an earlier run's" in cli.fit(FRAME if "parquet" in name else CLEAN)
+
+
+def test_a_real_report_is_replaced(with_report):
+    with_report.fit(CLEAN)
+    assert with_report.fit(CLEAN, "-k", "2")["cluster"].n_unique() == 2
+
+
+def test_predict_replaces_only_its_own_labels(cli):
+    cli.fit(VALUES)
+    assert [len(cli.predict(part)) for part in (VALUES[:5], CLEAN, VALUES[:9])] == [5, 60, 9]
+    save(cli.predicted, CLEAN, "labels.csv")
+    assert "labels.csv is not an earlier run's" in cli.predict(VALUES)
 
 
 @pytest.mark.parametrize(
