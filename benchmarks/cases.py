@@ -87,8 +87,9 @@ class Case:
 
         if self.operation == "dask":
             X = import_module("dask.array").from_array(X, (-(-self.n // 8), -1))
-        if self.form == "cosine" and self.program not in OURS:
-            return lambda: self._model().fit(normalize(X)), judge
+        convert = {"cosine": normalize, "frame": np.ascontiguousarray}.get(self.form)
+        if convert and self.program not in OURS:
+            return lambda: self._model().fit(convert(X)), judge
         return lambda: self._model().fit(X, **extra), judge
 
     def _model(self) -> Any:

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
+from numba.core import event
 
 #: Prepares and warms up. Returns the work to time, and what gives figures from the work's result.
 Setup = Callable[[], tuple[Callable[[], Any], Callable[[Any], dict[str, float]]]]
@@ -79,9 +80,12 @@ def _work(setup: Setup, parent: Connection) -> None:
         while len(times) < _REPEATS and sum(times) < _SECONDS:
             found = None
             start, cpu_start = time.perf_counter(), time.process_time()
-            found = work()
-            times.append(time.perf_counter() - start)
-            cpu_times.append(time.process_time() - cpu_start)
+            with event.install_recorder("numba:compile") as compiled:
+                found = work()
+            # A warm-up on few rows does not reach every kernel.
+            if not compiled.buffer:
+                times.append(time.perf_counter() - start)
+                cpu_times.append(time.process_time() - cpu_start)
         parent.send({"seconds": min(times), "cpu_seconds": min(cpu_times)})
         parent.send({"status": "ok", **judge(found)})
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Time and recall of the neighbour graph in many dimensions, as a Markdown table.
+"""Time and recall of the neighbour graph, as a Markdown table.
 
 python benchmarks/neighbors.py [--quick] [--data DIR]
 """
@@ -14,9 +14,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from datasets import mixture, real
-from gpuclust_backends.cpu.cells import CellIndex
+from gpuclust_backends import HOST
 from gpuclust_backends.cpu.threads import thread_count
-from gpuclust_backends.protocol import HostArray
+from gpuclust_backends.protocol import HostArray, SearchMethod
 from report import print_header, print_row
 
 #: Builds the graph of k neighbours: returns the input row behind each graph row, and its indices.
@@ -48,12 +48,13 @@ def cases(quick: bool, data: Path | None) -> Iterator[tuple[str, HostArray]]:
     if data is not None:
         yield "Banking77 embeddings", real(data, "banking77_minilm").rows.astype(np.float32)
     if not quick:
-        yield "20 Gaussians", gaussians(n, 48)
-        yield "20 Gaussians", gaussians(10 * n, 48)
+        for d in (8, 12, 48):
+            yield "20 Gaussians", gaussians(n, d)
+            yield "20 Gaussians", gaussians(10 * n, d)
 
 
-def cell_graph(points: HostArray, k: int, exact: bool) -> tuple[HostArray, HostArray]:
-    index = CellIndex.build(points, exact, np.random.default_rng(0))
+def our_graph(points: HostArray, k: int, method: SearchMethod) -> tuple[HostArray, HostArray]:
+    index = HOST.neighbor_index(points, method, np.random.default_rng(0))
     return index.order, index.graph(k).indices
 
 
@@ -90,8 +91,7 @@ def main() -> None:
     options = parser.parse_args()
 
     methods: dict[str, Method] = {
-        "exact": partial(cell_graph, exact=True),
-        "approximate": partial(cell_graph, exact=False),
+        method: partial(our_graph, method=method) for method in ("exact", "auto", "approximate")
     }
     if importlib.util.find_spec("pynndescent"):
         methods["PyNNDescent"] = pynndescent_graph

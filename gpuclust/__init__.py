@@ -31,7 +31,7 @@ _MODULES = {
     "load": "gpuclust.model_file",
     "save": "gpuclust.model_file",
 }
-_SUBMODULES = ("dask", "metrics", "plot")
+_SUBMODULES = ("confidence", "dask", "metrics", "model_file", "plot", "report")
 
 
 def __getattr__(name: str) -> Any:

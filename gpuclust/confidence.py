@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.affinity.estimator import TLBOAffinityPropagation
 from gpuclust.centroids.fuzzy import FireflyFuzzyCMeans
@@ -12,7 +11,7 @@ from gpuclust.devices import backend_for_new_rows
 from gpuclust.flinca.confidence import Densities
 from gpuclust.flinca.estimator import FLINCA
 from gpuclust.points import for_metric
-from gpuclust.validation import check_rows
+from gpuclust.validation import check_model, check_rows
 from gpuclust_backends import HOST, moved
 from gpuclust_backends.protocol import Array, HostArray
 
@@ -26,7 +25,10 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
 
     `fitted` says that `points` are the fitted rows, in order, which spares FLINCA a search.
     """
-    check_is_fitted(model, "labels_")
+    check_model(model)
+    if hasattr(model, "to_local"):
+        # A Dask model's own rows are only a sample.
+        model, fitted = model.to_local(), False
     rows = moved(check_rows(model, points, reset=False), HOST)
     if fitted and len(rows) != len(model.labels_):
         raise ValueError(f"The model was fitted on {len(model.labels_)} rows, not {len(rows)}.")

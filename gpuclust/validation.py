@@ -1,6 +1,7 @@
 """Checks on what users pass in, with errors that name the cause."""
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -8,12 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.devices import has_room, imported, is_instance
 from gpuclust.errors import RowError
 from gpuclust_backends import HOST, home_of, moved
 from gpuclust_backends.protocol import Array, HostArray
+
+#: How the names of pandas' and Polars' types for dates and spans of time begin.
+_TEMPORAL = re.compile("date|time|duration|period", re.IGNORECASE)
+
+
+def check_model(model: Any) -> None:
+    """Raise unless it is a fitted clusterer."""
+    if is_instance(model, "sklearn.pipeline", "Pipeline"):
+        raise TypeError("Pass the pipeline's last step, pipeline[-1], not the pipeline.")
+    check_is_fitted(model, "labels_")
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -30,6 +41,8 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     if hasattr(X, "__cuda_array_interface__"):
         rows = _check_on_device(estimator, X, reset)
     else:
+        if any(is_instance(X, library, "DataFrame") for library in ("pandas", "polars")):
+            _refuse_times(X)
         if np.ma.is_masked(X):
             X = np.ma.filled(np.ma.asarray(X, float), np.nan)
         # scikit-learn cannot see the dtype of a Polars frame, and converts to the first listed.
@@ -39,6 +52,13 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         rows = validate_data(estimator, X, reset=reset, **options)
     check_finite(rows, getattr(estimator, "feature_names_in_", None))
     return rows
+
+
+def _refuse_times(frame: Any) -> None:
+    """Polars would pass them on as microseconds, which drown all other columns."""
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if _TEMPORAL.match(str(dtype)):
+            raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
 
 
 def check_finite(rows: Array, names: HostArray | None) -> None:

@@ -72,6 +72,20 @@ def test_landmarks_grow_with_the_clusters():
     assert same_partition(model.labels_, truth)
 
 
+def test_landmarks_grow_while_clusters_are_still_being_told_apart():
+    # In many dimensions even the true clusters have a low silhouette.
+    X, truth = blobs(40, 1.0, np.random.default_rng(0).normal(0, 1.6, (120, 32)))
+    model = fit(X)
+    assert (model.n_landmarks_, model.n_clusters_) == (1108, 120)
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+
+
+def test_landmarks_do_not_grow_for_tiles_of_a_curve():
+    turns = np.random.default_rng(0).uniform(0, 40, (3000, 1))
+    model = fit(turns * np.c_[np.cos(turns), np.sin(turns)])
+    assert 8 * model.n_clusters_ > model.n_landmarks_ == 500
+
+
 @pytest.mark.parametrize("size", [50, 400])
 def test_tight_clusters_far_apart(size):
     X, truth = blobs(size)

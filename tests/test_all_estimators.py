@@ -62,6 +62,14 @@ def test_forms_of_the_same_data(model, X):
     assert_array_equal(np.array(X), before)
 
 
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame], ids=["pandas", "Polars"])
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "datetime64[us]", "timedelta64[ms]"])
+def test_a_column_of_times_is_refused_by_name(model, frame_of, dtype):
+    frame = frame_of({"x": B[:, 0], "joined": np.arange(len(B)).astype(dtype)})
+    with pytest.raises(ValueError, match="Column 'joined' holds"):
+        fitted(model, frame)
+
+
 def test_a_read_only_memory_map(model, tmp_path):
     X, truth = blobs(1500)
     np.save(tmp_path / "rows.npy", X.astype(np.float32))

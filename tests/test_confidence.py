@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from samples import blobs
 from sklearn.base import clone
 
+import gpuclust
 from gpuclust import FLINCA, FireflyFuzzyCMeans, FruitFlyKMeans, TLBOAffinityPropagation
 from gpuclust.confidence import confidence
 
@@ -82,3 +84,10 @@ def test_other_rows_cannot_pass_for_the_fitted_ones():
     rows = blobs()[0]
     with pytest.raises(ValueError, match="fitted on 150 rows, not 5"):
         confidence(FLINCA().fit(rows), rows[:5], fitted=True)
+
+
+def test_a_dask_model_with_repeated_rows():
+    X = blobs()[0].repeat(2, axis=0)
+    model = gpuclust.dask.FLINCA().fit(da.from_array(X, (70, 2)))
+    expected = confidence(FLINCA().fit(X), X)
+    np.testing.assert_allclose(confidence(model, X, fitted=True), expected, atol=1e-6)

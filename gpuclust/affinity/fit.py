@@ -22,6 +22,8 @@ _LEAST_REACH = 10
 SUMMARY_REFINEMENTS = 5
 #: The silhouette of clusters that are more than a tiling of the data, which scores about 0.55.
 _CLEAR = 0.65
+#: A tiling's does not rise as tiles are added. It does while clusters are still being told apart.
+_FEWER, _RISE = 0.6, 1.08
 #: A landmark that costs this many times the usual to join its nearest is an outlier.
 _OUTLYING = 1000
 
@@ -57,7 +59,7 @@ def search_space(space: Space, settings: Settings) -> Found:
     while True:
         landmarks = space.landmarks(count)
         chosen, trials = _search(space, landmarks, settings)
-        is_coarse = count < n and _needs_more(space, landmarks, chosen, settings)
+        is_coarse = count < n and _needs_more(space, landmarks, chosen, trials, settings)
         if not is_coarse or settings.n_landmarks or count >= _MOST_LANDMARKS:
             break
         count = min(2 * count, _MOST_LANDMARKS, n)
@@ -95,13 +97,22 @@ def _first_landmarks(n: int, settings: Settings) -> int:
     return max(usual, min(_LANDMARKS_PER_CLUSTER * wanted, _MOST_LANDMARKS), 2 * wanted)
 
 
-def _needs_more(space: Space, landmarks: Landmarks, chosen: Trial, settings: Settings) -> bool:
+def _needs_more(
+    space: Space, landmarks: Landmarks, chosen: Trial, trials: list[Trial], settings: Settings
+) -> bool:
     if settings.n_clusters or chosen.n_clusters * _LANDMARKS_PER_CLUSTER <= len(landmarks.places):
         return False
     if settings.preferences is not None:
         return True
-    # Where there are no clear clusters, more landmarks would only give more, at great cost.
-    return silhouette(space.partition(landmarks.places[chosen.run.exemplars])) > _CLEAR
+
+    def silhouette_of(trial: Trial) -> float:
+        return silhouette(space.partition(landmarks.places[trial.run.exemplars]))
+
+    # Where there are only tiles, more landmarks would give more of them, at great cost.
+    fewer = [t for t in trials if t.run.converged and t.n_clusters <= _FEWER * chosen.n_clusters]
+    coarser = max(fewer, key=lambda trial: trial.n_clusters, default=None)
+    least = min(_RISE * silhouette_of(coarser), _CLEAR) if coarser else 0.0
+    return silhouette_of(chosen) > least
 
 
 def _most_clusters(n: int, landmarks: Landmarks) -> int:

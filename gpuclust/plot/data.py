@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.validation import check_model
 from gpuclust_backends.cpu.grouping import rows_by_group
 from gpuclust_backends.protocol import HostArray
 
@@ -56,13 +55,6 @@ class Clusters(NamedTuple):
         return np.asarray(
             self.rows[self.starts[owners] + np.random.default_rng(0).integers(low, high)]
         )
-
-
-def check_model(model: Any) -> None:
-    """Raise unless it is a fitted clusterer."""
-    if isinstance(model, Pipeline):
-        raise TypeError("Pass the pipeline's last step, pipeline[-1], not the pipeline.")
-    check_is_fitted(model, "labels_")
 
 
 def named_table(

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from gpuclust.plot.data import check_model
 from gpuclust.plot.style import ACCENT, HIGHLIGHT, MUTED, axes, number
+from gpuclust.validation import check_model
 from gpuclust.wording import counted
 
 

@@ -20,6 +20,8 @@ from gpuclust_backends.protocol import LEAST_REST, HostArray, Tally
 _STRIPS = 8
 #: Features of a tile that fit in the first-level cache.
 _FEATURES = 16
+#: Below this m u, (1 - u)^(1-m) - 1 is (m - 1) u to a part in 20,000, which saves a power.
+_SLIGHT = 1e-4
 
 
 class _Scratch(NamedTuple):
@@ -148,6 +150,8 @@ def _add_centre(
         rest = maximum(lanes.subtract(one, membership), LEAST_REST)
         if m == 2:
             rise = divide(membership, rest)
+        elif not lanes.bits(lanes.greater(multiply(membership, m), _SLIGHT)):
+            rise = multiply(membership, m - 1)
         else:
             rise = minimum(lanes.subtract(power(rest, 1 - m), 1), 1 / LEAST_REST)
         utilities = lanes.add_product(utilities, cost, rise)
