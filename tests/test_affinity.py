@@ -77,7 +77,7 @@ def test_landmarks_grow_while_clusters_are_still_being_told_apart():
     X, truth = blobs(40, 1.0, np.random.default_rng(0).normal(0, 1.6, (120, 32)))
     model = fit(X)
     assert (model.n_landmarks_, model.n_clusters_) == (1108, 120)
-    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    assert ari(truth, model.labels_) > 0.99
 
 
 def test_landmarks_do_not_grow_for_tiles_of_a_curve():

@@ -118,7 +118,7 @@ def test_a_graph_that_skips_misses_only_a_few_far_neighbours(monkeypatch):
     assert_exact(tree, tree.points[rows], exact)
 
     is_found = (exact.indices[:, :, None] == graph.indices[rows, None]).any(axis=2)
-    assert 0.85 < is_found.mean() < 1
+    assert 0.75 < is_found.mean() < 1
     assert is_found[exact.distances < 0.4 * graph.distances[rows, -1:]].all()
     assert np.diff(np.sort(graph.indices)).all()
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)

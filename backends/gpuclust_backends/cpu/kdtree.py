@@ -20,7 +20,7 @@ _MAX_BLOCK_ROWS = 1 << 15
 _BLOCK_COUNT = 32
 #: A graph that may skip takes the first of these shares at which it reads few enough leaves.
 _SHARES = (1.0, 0.7, 0.5, 0.4, 0.3, 0.25, 0.2, 0.16)
-_LEAVES_PER_NEIGHBOR, _LEAST_LEAVES = 4, 128
+_LEAVES_PER_NEIGHBOR, _LEAST_LEAVES = 3, 96
 #: The leaves are counted for this many runs of consecutive points.
 _PROBES, _PROBE_ROWS = 32, 16
 
