@@ -65,7 +65,8 @@ def test_every_kernel_compiles_in_both_precisions(kernels, target):
     assert compiled["float32"] == launched_bodies()
     # These never see the points, so they have one form.
     assert compiled["float32"] - compiled["float64"] == {
-        *("_add_item", "_make_key", "_move", "_reduce_run", "vote", "_offer", "sum_backing")
+        *("_add_item", "_make_key", "_move", "_reduce_run", "vote", "_offer", "sum_backing"),
+        "thin",
     }
 
 
