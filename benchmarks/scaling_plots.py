@@ -89,7 +89,6 @@ def draw(results: Results) -> Figure:
                 xlabel="population, one pass" if sweep == "batching" else sweep,
                 ylabel=unit,
             )
-            axes.xaxis.set_minor_formatter(NullFormatter())
             axes.set_xticks(
                 ticks := sorted({r["value"] for r in results if r["sweep"] == sweep}),
                 [f"{t:g}" if t < 1000 else f"$10^{len(str(t)) - 1}$" for t in ticks],
@@ -97,5 +96,12 @@ def draw(results: Results) -> Figure:
             axes.legend(fontsize="small")
     for axes in grid.flat:
         axes.set_visible(axes.has_data())
+        if axes.has_data():
+            # A range of less than a decade would make noise look like a trend.
+            low, high = axes.get_ylim()
+            margin = max(12 * low / high, 1) ** 0.5
+            axes.set_ylim(low / margin, high * margin)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_minor_formatter(NullFormatter())
     figure.suptitle("In brackets: the growth exponent over the three largest cases")
     return figure

@@ -9,7 +9,9 @@ from gpuclust.affinity.matrix import nearest_exemplars
 from gpuclust.affinity.preferences import Gains
 from gpuclust.devices import MEMORY_SHARE
 from gpuclust.points import even_sample
-from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress
+from gpuclust_backends import HOST
+from gpuclust_backends.cpu.threads import map_blocks, one_thread
+from gpuclust_backends.protocol import Array, Backend, HostArray, Messages, Progress, slices
 
 #: Preferences are lowered by up to this share of their size, so that no two points tie.
 _TIE_BREAK = 1e-5
@@ -59,17 +61,24 @@ def propagate(
     sizes = np.maximum(np.abs(preferences), np.median(np.abs(nearest)))
     preferences = (preferences - _TIE_BREAK * sizes * jitter).astype(np.float32, order="C")
     room, size = MEMORY_SHARE * backend.free_memory(), similarities.nbytes
-    if 3 * size <= backend.cache_bytes:
+    if is_cached := 3 * size <= backend.cache_bytes:
         # Runs that stay in the cache from sweep to sweep gain more than sharing the matrix would.
         room = min(room, backend.cache_bytes - size)
     batch = max(int(room / (2 * size)), 1)
-    return [
-        run
-        for start in range(0, len(preferences), batch)
-        for run in _run_batch(
-            backend, similarities, preferences[start : start + batch], schedule, progress
-        )
-    ]
+
+    def run(start: int, stop: int) -> list[Run]:
+        return _run_batch(backend, similarities, preferences[start:stop], schedule, progress)
+
+    def run_alone(start: int, stop: int) -> list[Run]:
+        with one_thread():
+            return run(start, stop)
+
+    if is_cached and backend is HOST and len(preferences) > batch:
+        # Such a sweep is too short to share among threads, so each takes whole batches.
+        batches = map_blocks(run_alone, len(preferences), batch)
+    else:
+        batches = [run(some.start, some.stop) for some in slices(len(preferences), batch)]
+    return [run for runs in batches for run in runs]
 
 
 def _run_batch(
