@@ -18,6 +18,12 @@ def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail GPU tests, not skip them")
 
 
+@pytest.fixture(autouse=True)
+def seeded_defaults():
+    """An estimator with no `random_state` draws from NumPy's global generator."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture
 def standin(monkeypatch):
     """The CuPy backend on a stand-in device, which the estimators take for the machine's GPU."""
