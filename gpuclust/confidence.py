@@ -26,12 +26,12 @@ def confidence(model: Any, points: ArrayLike, fitted: bool = False) -> HostArray
     `fitted` says that `points` are the fitted rows, in order, which spares FLINCA a search.
     """
     check_model(model)
-    if hasattr(model, "to_local"):
-        # A Dask model's own rows are only a sample.
-        model, fitted = model.to_local(), False
     rows = moved(check_rows(model, points, reset=False), HOST)
     if fitted and len(rows) != len(model.labels_):
         raise ValueError(f"The model was fitted on {len(model.labels_)} rows, not {len(rows)}.")
+    if hasattr(model, "to_local"):
+        # A Dask model's own rows are only a sample.
+        model, fitted = model.to_local(), False
     if isinstance(model, FLINCA):
         return 1 - model.outlier_scores_ if fitted else Densities(model).label(points)[1]
     if model._metric != "precomputed":

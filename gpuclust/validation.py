@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +58,12 @@ def _refuse_times(frame: Any) -> None:
     """Polars would pass them on as microseconds, which drown all other columns."""
     for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
         if _TEMPORAL.match(str(dtype)):
-            raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
+            refuse_column(name, dtype)
+
+
+def refuse_column(name: object, dtype: object) -> NoReturn:
+    """Say that a data frame's column does not hold numbers."""
+    raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
 
 
 def check_finite(rows: Array, names: HostArray | None) -> None:

@@ -97,8 +97,7 @@ def test_unused_centres_give_a_warning():
 @both
 def test_long_float32_sums(Model):
     model = Model(1).fit(np.tile(np.array([[3], [1]], "f4"), (10_000_000, 1)))
-    # Each term is rounded to float32 once. A float32 sum would be off by far more.
-    assert_allclose([model.cluster_centers_[0, 0], model.history_[-1]], [2, 2e7], rtol=2e-7)
+    assert_allclose([model.cluster_centers_[0, 0], model.history_[-1]], [2, 2e7], rtol=1e-9)
 
 
 def test_rows_times_centres_beyond_32_bits(rng):

@@ -91,3 +91,5 @@ def test_a_dask_model_with_repeated_rows():
     model = gpuclust.dask.FLINCA().fit(da.from_array(X, (70, 2)))
     expected = confidence(FLINCA().fit(X), X)
     np.testing.assert_allclose(confidence(model, X, fitted=True), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="fitted on 300 rows, not 10"):
+        confidence(model, X[:10], fitted=True)

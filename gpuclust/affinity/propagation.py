@@ -66,18 +66,18 @@ def propagate(
         room = min(room, backend.cache_bytes - size)
     batch = max(int(room / (2 * size)), 1)
 
-    def run(start: int, stop: int) -> list[Run]:
+    def run_some(start: int, stop: int) -> list[Run]:
         return _run_batch(backend, similarities, preferences[start:stop], schedule, progress)
 
     def run_alone(start: int, stop: int) -> list[Run]:
         with one_thread():
-            return run(start, stop)
+            return run_some(start, stop)
 
     if is_cached and backend is HOST and len(preferences) > batch:
         # Such a sweep is too short to share among threads, so each takes whole batches.
         batches = map_blocks(run_alone, len(preferences), batch)
     else:
-        batches = [run(some.start, some.stop) for some in slices(len(preferences), batch)]
+        batches = [run_some(some.start, some.stop) for some in slices(len(preferences), batch)]
     return [run for runs in batches for run in runs]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from gpuclust.devices import imported
-from gpuclust.validation import check_rows
+from gpuclust.validation import check_rows, refuse_column
 
 DaskArray: TypeAlias = Any
 
@@ -42,7 +42,7 @@ def _precision(estimator: Any, X: Any, reset: bool) -> type[np.floating]:
 
     for name, dtype in X.dtypes.items():
         if dtype.kind not in "biuf":
-            raise ValueError(f"Column {name!r} holds {dtype}, not numbers. Drop or encode it.")
+            refuse_column(name, dtype)
     validate_data(estimator, pd.DataFrame(0.0, [0], list(X.columns)), reset=reset)
     is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in X.dtypes)
     return np.float32 if is_single else np.float64

@@ -108,8 +108,8 @@ def _two_code_columns(columns: list[Column], totals: HostArray) -> list[str]:
 
 
 def _is_binary(values: HostArray) -> bool:
-    others = values[(values != 1) & ~np.isnan(values)]
-    return any((others == code).all() for code in (0, 2, -1))
+    is_one_or_gap = (values == 1) | np.isnan(values)
+    return any((is_one_or_gap | (values == code)).all() for code in (0, 2, -1))
 
 
 def _indexes(table: Table) -> set[int]:

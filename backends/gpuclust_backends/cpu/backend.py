@@ -35,7 +35,7 @@ from gpuclust_backends.protocol import (
 )
 from gpuclust_backends.steps.shared import SharedSteps
 
-#: Up to here a k-d tree beats cells at any size, even on data that fills all dimensions.
+#: Up to here a tree that may skip fits a million rows faster than cells do.
 _TREE_DIMENSIONS = 12
 #: An exact graph of this many points takes a fraction of a second.
 _EXACT_TREE_ROWS = 50_000

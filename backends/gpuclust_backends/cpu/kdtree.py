@@ -81,4 +81,5 @@ def _affordable_share(count_leaves: Callable[[HostArray, float], int], n: int, k
     firsts = np.linspace(0, n - _PROBE_ROWS, _PROBES, dtype=int)
     rows = np.add.outer(firsts, np.arange(_PROBE_ROWS)).ravel()
     budget = max(_LEAVES_PER_NEIGHBOR * k, _LEAST_LEAVES) * len(rows)
-    return next((share for share in _SHARES if count_leaves(rows, share) <= budget), _SHARES[-1])
+    *shares, least = _SHARES
+    return next((share for share in shares if count_leaves(rows, share) <= budget), least)
